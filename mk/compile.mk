@@ -1,12 +1,13 @@
 # make test-recipes   the shipped recipes, against a real CUDA torch; too large for `make test`
+# make test-projects  the rarer ways with project files, folders and conda packages; minutes
 # make test-matrix    every kernel with each toolkit, for each SM; hours of CPU
 # make bench-compile  what a cold build of every kernel costs
 
 DEBIAN_PACKAGES += binutils patch procps
 
-.PHONY: test-recipes test-matrix bench-compile
+.PHONY: test-recipes test-projects test-matrix bench-compile
 
-test-recipes test-matrix: test-%: all
+test-recipes test-projects test-matrix: test-%: all $(TEST_TOOLS)
 	@BUILD='$(abspath $(BUILD))' tests/run tests/large/$*.sh
 
 bench-compile: all

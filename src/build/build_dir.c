@@ -2,6 +2,7 @@
 
 #include "archive/extract.h"
 #include "core/file.h"
+#include "core/offline.h"
 #include "core/path.h"
 #include "core/proc.h"
 
@@ -88,6 +89,14 @@ static void put_python(struct build_dir *build, struct strvec *path)
                "PIP_NO_INDEX=1", "PIP_CONFIG_FILE=/dev/null", "PIP_DISABLE_PIP_VERSION_CHECK=1",
                "CFLAGS=-O2 -DNDEBUG", "CXXFLAGS=-O2 -DNDEBUG", "LDSHARED=gcc -shared",
                "LDCXXSHARED=g++ -shared", "PYTORCH_NVCC=nvcc", "TORCH_DONT_CHECK_COMPILER_ABI=1");
+
+    /* The tree has no history, from which these would work out its version. */
+    static const char *const from_tags[] = {
+        "SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "PBR_VERSION",
+        "POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"};
+    const struct artifact *dist = &build->package->sdist->dist;
+    for (size_t i = 0; (dist->folder || dist->git.url) && i < ARRAY_LEN(from_tags); i++)
+        put(build, from_tags[i], dist->version);
 }
 
 /* The tools go by bare names, since few builds quote a compiler's path. */
@@ -138,8 +147,8 @@ static bool describe_failure(const struct build_dir *build, const char *command,
 
 bool build_dir_run(const struct build_dir *build, const char *const *argv, struct error *err)
 {
-    struct proc_spec spec = {
-        .argv = argv, .env = build->env.items, .cwd = build_dir_path(build, BUILD_DIR_TREE)};
+    struct proc_spec spec = {argv, build->env.items, build_dir_path(build, BUILD_DIR_TREE),
+                             .offline = offline_is_possible()};
     int log = open(build->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), status = 0;
     if (log < 0)
         return error_errno(err, "cannot write %s", build->log);
@@ -165,6 +174,8 @@ static bool unpack(const struct build_dir *build, struct error *err)
     const struct store *store = &build->builder->store;
     const char *top = build_dir_path(build, "unpacked");
     struct strvec names;
+    if (build->package->folder)
+        return folder_copy(build->package->folder, build_dir_path(build, BUILD_DIR_TREE), err);
     if (!store_require(store, &build->package->archive, err) || !dir_make(top, err) ||
         !extract_archive(store_path(arena, store, &build->package->archive), top, NULL, err) ||
         !dir_list(arena, top, &names, err))

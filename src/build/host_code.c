@@ -33,7 +33,7 @@ static const char *const not_for_windows[] = {
     "src/node/signature.c",      "src/sched/",
     "src/cli/node/job_flags.c",  "src/cli/node/probe.c",
     "src/cli/node/verify_job.c", "src/node/update",
-    "src/cli/node/update.c",
+    "src/cli/node/update.c",     "src/core/offline.c",
 };
 
 /* A program is all the sources in its folders, a list that ends with NULL. */

@@ -49,8 +49,16 @@ bool outputs_plan(struct arena *arena, const struct manifest *manifest, const st
     struct strvec inputs = {0};
     strvec_add(arena, &inputs, FABUILD_VERSION, manifest_to_json(arena, manifest));
     artifacts_add_hashes(arena, &inputs, &lock->toolchain);
-    vec_each (sdist, &lock->python.sdists)
+    vec_each (sdist, &lock->python.sdists) {
+        struct folder folder;
         outputs_add_build_inputs(arena, &inputs, &lock->python, sdist);
+        if (!sdist->dist.folder)
+            continue;
+        if (!folder_read(arena, manifest, lock, &sdist->dist, &folder, err))
+            return false;
+        vec_push(arena, &out->folders, folder);
+        vec_push(arena, &inputs, str_dup(arena, folder.digest.hex));
+    }
     vec_each (recipe, &manifest->recipe_files) {
         vec_push(arena, &inputs, recipe->digest.hex);
         vec_each (patch, &recipe->patches)
@@ -116,8 +124,9 @@ static bool require(struct arena *arena, const struct manifest *manifest, const 
         error_set(err, "%s has not been compiled", manifest->path);
     } else {
         error_set(err, "what was compiled for %s is out of date", manifest->path);
-        error_why(err, "The manifest, its lock, a recipe, a patch, the kernels or fabuild itself "
-                       "has changed since.");
+        error_why(err,
+                  "The manifest, its lock, a recipe, a patch, a required folder, the kernels or "
+                  "fabuild itself has changed since.");
     }
     return error_hint(err, "run: %s", manifest_command(arena, manifest, "compile"));
 }

@@ -3,6 +3,7 @@
 #ifndef BUILD_OUTPUTS_H
 #define BUILD_OUTPUTS_H
 
+#include "build/folder.h"
 #include "core/step.h"
 #include "project/lock.h"
 
@@ -21,6 +22,7 @@ struct outputs {
     const char *library; /* libfabattn.so or fabattn.dll; NULL without the attention recipe */
     const char *program; /* the bundle's bin/fabuild */
     struct built_list built;
+    struct VEC(struct folder) folders;      /* the requirements that are the user's own */
     struct sm_list sm;                      /* what was compiled, which --arch may have changed */
     const char *cuda_version, *gcc_version; /* in full */
     struct digest key;
@@ -30,7 +32,7 @@ struct outputs {
 char *work_path(struct arena *arena, const struct manifest *manifest, const char *part);
 
 /* Fills in the two paths, and the key: of the manifest as it was loaded, before any --arch, its
- * lock, its recipes and patches, and fabuild's own sources. */
+ * lock, its recipes, patches and folders, and fabuild's own sources. */
 bool outputs_plan(struct arena *arena, const struct manifest *manifest, const struct lock *lock,
                   struct outputs *out, struct error *err);
 

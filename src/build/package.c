@@ -12,12 +12,17 @@ static void choose_sms(struct arena *arena, const struct sm_list *target, struct
     }
 }
 
-static struct package from_sdist(const struct manifest *manifest, const struct lock_sdist *sdist)
+static struct package from_sdist(const struct builder *builder, const struct lock_sdist *sdist)
 {
-    const struct recipe *recipe = manifest_recipe_for(manifest, sdist->dist.name);
+    const struct recipe *recipe = manifest_recipe_for(builder->manifest, sdist->dist.name);
     struct recipe bare = {.name = sdist->dist.name, .kind = RECIPE_PYTHON};
-    return (struct package){
-        .recipe = recipe ? *recipe : bare, .sdist = sdist, .archive = sdist->dist.sha256};
+    struct package package = {recipe ? *recipe : bare, sdist, .archive = sdist->dist.sha256};
+    vec_each (folder, &builder->report->outputs.folders)
+        if (str_eq(folder->name, sdist->dist.name)) {
+            package.folder = folder;
+            package.archive = folder->digest;
+        }
+    return package;
 }
 
 void packages_list(const struct builder *builder, struct packages *out)
@@ -33,7 +38,7 @@ void packages_list(const struct builder *builder, struct packages *out)
                 vec_push(arena, out,
                          (struct package){.recipe = *recipe, .archive = sources->items[j].sha256});
     vec_each (sdist, sdists)
-        vec_push(arena, out, from_sdist(builder->manifest, sdist));
+        vec_push(arena, out, from_sdist(builder, sdist));
 
     for (size_t i = 0; i < out->len; i++)
         choose_sms(arena, &builder->report->outputs.sm, &out->items[i]);

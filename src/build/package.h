@@ -4,11 +4,13 @@
 #define BUILD_PACKAGE_H
 
 #include "build/builder.h"
+#include "build/folder.h"
 
 struct package {
     struct recipe recipe;           /* a bare one, for a requirement that has none */
     const struct lock_sdist *sdist; /* NULL for the make kind */
     struct digest archive;          /* its sources, in the store */
+    const struct folder *folder;    /* or else there, and then `archive` is their digest */
     struct sm_list sm;              /* what it is built for */
 };
 

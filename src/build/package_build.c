@@ -7,9 +7,11 @@
 #include "core/log.h"
 #include "core/path.h"
 #include "core/version.h"
+#include "store/prefix.h"
 #include "worker/nvcc_wrapper.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* In the keys of cached objects. Change it only if the same nvcc call would give other bytes. */
 #define BUILD_DIR_LAYOUT "workshop 1"
@@ -127,25 +129,48 @@ static bool run_expanded(const struct build_dir *build, const char *const *comma
     return build_dir_run(build, argv.items, err);
 }
 
+/* setuptools-scm takes a package's data files to be those that git has. */
+static bool show_files_to_scm(const struct build_dir *build, struct error *err)
+{
+    struct builder *builder = build->builder;
+    const struct lock_sdist *sdist = build->package->sdist;
+    const struct lock_python *python = &builder->lock.python;
+    struct project_tools tools;
+    if (!(sdist->dist.folder || sdist->dist.git.url) ||
+        !(artifact_named(&sdist->build, "setuptools-scm") ||
+          artifact_named(&python->wheels, "setuptools-scm")))
+        return true;
+    if (!project_tools_open(builder->arena, &builder->store, python, &tools, err))
+        return false;
+    if (tools.bin &&
+        symlink(path_join(builder->arena, tools.bin, "git"), build_dir_path(build, "bin/git")) != 0)
+        return error_errno(err, "cannot link git into %s", build->root);
+    return build_dir_run(build, (const char *[]){"git", "init", "--quiet", NULL}, err) &&
+           build_dir_run(build, (const char *[]){"git", "add", "--force", ".", NULL}, err) &&
+           build_dir_run(build,
+                         (const char *[]){"git", "-c", "user.name=fabuild", "-c", "user.email=",
+                                          "commit", "--quiet", "--message=sources", NULL},
+                         err);
+}
+
+static bool build_wheel(const struct build_dir *build, struct error *err)
+{
+    const char *below = build->package->sdist->dist.git.subdirectory;
+    struct strvec argv = {0};
+    strvec_add(build->builder->arena, &argv, "python3", "-m", "pip", "wheel", "--verbose",
+               "--no-deps", "--no-build-isolation", "--no-cache-dir", "--wheel-dir={destdir}",
+               path_join(build->builder->arena, ".", below));
+    return show_files_to_scm(build, err) && run_expanded(build, argv.items, err);
+}
+
 static bool run_own_build(const struct build_dir *build, struct error *err)
 {
-    static const char *const pip[] = {"python3",
-                                      "-m",
-                                      "pip",
-                                      "wheel",
-                                      "--verbose",
-                                      "--no-deps",
-                                      "--no-build-isolation",
-                                      "--no-cache-dir",
-                                      "--wheel-dir={destdir}",
-                                      ".",
-                                      NULL};
     static const char *const make[] = {"make", "PREFIX={prefix}", "prefix={prefix}", NULL};
     static const char *const install[] = {
         "make", "install", "PREFIX={prefix}", "prefix={prefix}", "DESTDIR={destdir}", NULL};
     const struct recipe *recipe = &build->package->recipe;
     if (build->python)
-        return run_expanded(build, pip, err);
+        return build_wheel(build, err);
     if (recipe->commands.len == 0)
         return run_expanded(build, make, err) && run_expanded(build, install, err);
     vec_each (command, &recipe->commands)

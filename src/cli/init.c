@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { PROJECT_FILE_MAX = 4 << 20 };
+enum { PROJECT_FILE_MAX = 8 << 20 };
 
 static bool options_from_python(struct arena *arena, const char *name,
                                 struct manifest_options *options, struct error *err)
@@ -41,7 +41,7 @@ static const char *text_beside(struct arena *arena, const char *file, const char
                : "";
 }
 
-/* From the .python-version or the pyproject.toml beside a requirements file. */
+/* From the .python-version beside a file, else the file itself, else the pyproject.toml there. */
 static bool project_python(struct arena *arena, const char *file, const char **out,
                            struct error *err)
 {
@@ -56,17 +56,23 @@ static bool project_python(struct arena *arena, const char *file, const char **o
     }
     struct strvec stated;
     struct requirement python;
-    pyproject_get(arena, text_beside(arena, file, "pyproject.toml"), "project.requires-python",
-                  &stated);
+    const char *name = path_base(file);
+    if (!project_file_is(file) ||
+        !pyproject_get(arena, text_beside(arena, file, name), "requires-python", &stated))
+        pyproject_get(arena, text_beside(arena, file, name = "pyproject.toml"),
+                      "project.requires-python", &stated);
     const char *text = str_format(arena, "python%s", strvec_join(arena, &stated, ","));
     if (!requirement_parse(arena, text, "", &python, err))
-        return error_place(err, "pyproject.toml: requires-python");
+        return error_place(err, str_format(arena, "%s: requires-python", name));
     for (size_t i = 0; i < ARRAY_LEN(preferred); i++) {
         *out = preferred[i];
-        if (specifier_allows_series(arena, python.specifier, *out))
-            return true;
+        if (!specifier_allows_series(arena, python.specifier, *out))
+            continue;
+        const char *pin = requirement_pin(arena, &python);
+        *out = pin && version_parts(pin) == 3 ? pin : *out;
+        return true;
     }
-    error_usage(err, "pyproject.toml requires Python %s, and init chooses from 3.9 to 3.14",
+    error_usage(err, "%s requires Python %s, and init chooses from 3.9 to 3.14", name,
                 python.specifier);
     return error_hint(err, "put the version into a .python-version beside it");
 }
@@ -79,25 +85,27 @@ static bool options_from_requirements(struct arena *arena, const char *manifest,
         return error_usage(err, "--requirements takes a file, and %s is none", file);
     const char *inside = dir ? str_after(real, str_format(arena, "%s/", dir)) : NULL;
     /* Any other name could be a package's. */
-    options->requirements = !inside ? real
-                            : str_ends(inside, ".txt") && *inside != '-'
-                                ? inside
-                                : str_format(arena, "./%s", inside);
+    options->requirements =
+        !inside ? real
+        : (str_ends(inside, ".txt") || project_file_is(inside)) && *inside != '-'
+            ? inside
+            : str_format(arena, "./%s", inside);
     return options->python || project_python(arena, file, &options->project_python, err);
 }
 
+/* The one that says most comes first. */
 static void mention_project(struct arena *arena, const char *dir)
 {
-    static const char *const names[] = {"requirements.txt", "pyproject.toml", "uv.lock",
-                                        "pylock.toml", "environment.yml"};
+    static const char *const names[] = {"uv.lock",          "pylock.toml",      "environment.yml",
+                                        "environment.yaml", "requirements.txt", "pyproject.toml"};
     struct strvec seen = {0};
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         if (file_exists(path_join(arena, dir, names[i])))
             vec_push(arena, &seen, names[i]);
     if (seen.len)
-        log_info("this folder has %s; for a bundle with Python packages, name a requirements file: "
-                 "--force --requirements requirements.txt",
-                 strvec_join(arena, &seen, ", "));
+        log_info("this folder has %s; for a bundle with Python packages, add: "
+                 "--force --requirements %s",
+                 strvec_join(arena, &seen, ", "), seen.items[0]);
 }
 
 static bool run(const struct call *call, struct error *err)
@@ -142,7 +150,8 @@ static const struct flag flags[] = {
     {"gpu", 0, "NAME", "build for this GPU, such as a800; repeatable, or a list"},
     {"probe", 0, "FILE", "fit every GPU node in this output of fabuild probe"},
     {"python", 0, "EXE", "match this interpreter and its torch"},
-    {"requirements", 0, "FILE", "bundle Python, with the packages of this requirements file"},
+    {"requirements", 0, "FILE",
+     "bundle Python, with the packages of this requirements or project file"},
     {"glibc", 0, "VERSION", "the compute nodes' glibc (default: 2.17, which runs on all)"},
     {"cpu", 0, "CPU", "the compute nodes' CPU: x86_64 (default) or aarch64"},
     {"os", 0, "OS", "their system: linux (default) or windows"},

@@ -59,6 +59,19 @@ char *path_real(struct arena *arena, const char *path)
     return realpath(path, real) ? str_dup(arena, real) : NULL;
 }
 
+char *path_relative(struct arena *arena, const char *from, const char *to)
+{
+    struct strvec up = str_split(arena, from, "/"), down = str_split(arena, to, "/"), way = {0};
+    size_t shared = 0;
+    while (shared < up.len && shared < down.len && str_eq(up.items[shared], down.items[shared]))
+        shared++;
+    for (size_t i = shared; i < up.len; i++)
+        vec_push(arena, &way, "..");
+    for (size_t i = shared; i < down.len; i++)
+        vec_push(arena, &way, down.items[i]);
+    return way.len ? strvec_join(arena, &way, "/") : str_dup(arena, ".");
+}
+
 bool path_stays_inside(const char *path)
 {
     return path[0] != '\0' && path[0] != '/' && !str_eq(path, "..") && !str_starts(path, "../") &&

@@ -16,6 +16,8 @@ const char *path_base(const char *path);
 char *path_absolute(struct arena *arena, const char *path);
 /* With every link resolved, or NULL (see errno) if it does not exist. */
 char *path_real(struct arena *arena, const char *path);
+/* The way from the folder `from` to `to`, both as path_real gives them. "." if they are one. */
+char *path_relative(struct arena *arena, const char *from, const char *to);
 /* Whether `path` is relative, not empty, and has no ".." in it. */
 bool path_stays_inside(const char *path);
 

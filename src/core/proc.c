@@ -2,6 +2,7 @@
 
 #include "core/file.h"
 #include "core/log.h"
+#include "core/offline.h"
 #include "core/path.h"
 
 #include <errno.h>
@@ -22,6 +23,8 @@ static void become(const char *program, const struct proc_spec *spec, int out_fd
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
+    if (spec->offline && !offline_enter())
+        return;
     prctl(PR_SET_PDEATHSIG, SIGTERM);
 
     int in_fd = open(spec->input ? spec->input : "/dev/null", O_RDONLY | O_CLOEXEC);

@@ -14,6 +14,7 @@ struct proc_spec {
     const char *cwd;         /* NULL inherits ours */
     const char *input;       /* the file that it reads; NULL is /dev/null, as always on Windows */
     bool own_group;          /* lead a new process group, for kill(-pid, ...) */
+    bool offline;            /* off the network; only if offline_is_possible */
     unsigned timeout_s;      /* proc_run kills it after this long; 0 never does */
 };
 

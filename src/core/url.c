@@ -77,6 +77,15 @@ const char *url_local_path(struct arena *arena, const char *location)
     return decode(arena, str_ndup(arena, rest, strcspn(rest, "?#")));
 }
 
+char *url_public(struct arena *arena, const char *url)
+{
+    const char *rest = strstr(url, "://") ? strstr(url, "://") + strlen("://") : url, *host = rest;
+    for (const char *c = rest; *c && *c != '/'; c++)
+        host = *c == '@' ? c + 1 : host;
+    bool only_a_name = str_starts(url, "ssh:") && !memchr(rest, ':', (size_t)(host - rest));
+    return str_format(arena, "%.*s%s", (int)(rest - url), url, only_a_name ? rest : host);
+}
+
 /* `rest` is what follows the "://" of one URL. */
 static void add_redacted(struct buf *out, char *rest)
 {

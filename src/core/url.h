@@ -19,6 +19,8 @@ char *url_join(struct arena *arena, const char *base, const char *path);
 char *url_file_name(struct arena *arena, const char *url);
 /* The path that a file: URL or a plain path names; NULL for any other URL. */
 const char *url_local_path(struct arena *arena, const char *location);
+/* Without its password or token. ssh needs the user's name, so that stays. */
+char *url_public(struct arena *arena, const char *url);
 /* `text` with the user, password, query and conda token of every URL in it replaced by "***". */
 char *url_redact(struct arena *arena, const char *text);
 

@@ -1,5 +1,7 @@
 #include "diagnose/failures.h"
 
+#include "core/offline.h"
+
 #include <stddef.h>
 
 #define SIGNS(...) ((const struct sign[]){__VA_ARGS__, {0}})
@@ -605,7 +607,7 @@ const struct failure failures[] = {
             "HF_HUB_OFFLINE=1 in the job.|Download on a node with a network, through https_proxy "
             "if your site has one. FLASH_ATTENTION_FORCE_BUILD=TRUE stops upstream's download." OURS
             "where only fetch needs a network" BY_INIT "]",
-     .hint = "a build may not download: list that file under \"sources\", for fetch to stage",
+     .hint = OFFLINE_HINT,
      .signs = SIGNS(
          {.pattern = "We couldn't connect to '*{hub=load}"},
          {.pattern =

@@ -106,7 +106,12 @@ static bool check_requirements(struct arena *arena, const struct contents *conte
                           path_join(arena, contents->data_dir, "src/python/check_requirements.py"),
                           wheelhouse ? path_join(arena, root, "wheels") : NULL, NULL};
     struct proc_result result;
-    if (!proc_run(arena, &(struct proc_spec){.argv = argv}, &result, err))
+    /* A project may override the versions that its packages ask for. */
+    const char *changes[] = {contents->manifest->python.project.path ? "FABUILD_PROJECT_DECIDES=1"
+                                                                     : "FABUILD_PROJECT_DECIDES",
+                             NULL};
+    struct proc_spec spec = {argv, .env = proc_env_with(arena, changes)};
+    if (!proc_run(arena, &spec, &result, err))
         return false;
     if (result.status == 0 && result.out[0])
         log_warn("%s", str_trim(arena, result.out));

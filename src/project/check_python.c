@@ -1,4 +1,6 @@
 /* Recipes and the Python environment, against each other and the rest of the manifest. */
+#include "core/file.h"
+#include "core/path.h"
 #include "core/url.h"
 #include "project/torch.h"
 
@@ -50,12 +52,23 @@ static bool check_requirement(struct arena *arena, const struct manifest *manife
                    manifest_recipe_of_kind(manifest, RECIPE_KERNELS);
     if (is_ours || !location || requirement_is_package_file(url_file_name(arena, location)))
         return true;
-    error_usage(err, "%s cannot be locked by hash (%s)", requirement->name, requirement->where);
-    error_why(err, "%s is not a wheel or a source package.", url_redact(arena, location));
-    if (str_starts(location, "file:"))
+    const char *folder = requirement_folder(arena, requirement);
+    const char *path = folder && *folder != '/' ? path_join(arena, manifest->dir, folder) : folder;
+    if (requirement->git || (path && project_folder_is(arena, path)))
+        return true;
+    if (!path) {
+        error_usage(err, "%s cannot be locked (%s)", requirement->name, requirement->where);
+        error_why(err, "%s is not a wheel, a source package or a git repository.",
+                  url_redact(arena, location));
+        return error_hint(err, "make a wheel with: pip wheel --no-deps URL; then name that file");
+    }
+    error_usage(err, "%s %s (%s)", folder,
+                file_exists(path) ? "has no pyproject.toml or setup.py" : "does not exist",
+                requirement->where);
+    if (str_starts(location, "file:") && !file_exists(path))
         return error_hint(
             err, "if pip freeze wrote this in a conda environment, use: pip list --format=freeze");
-    return error_hint(err, "make a wheel with: pip wheel --no-deps URL; then name that file");
+    return error_hint(err, "name a project's folder, from the manifest's; or remove the line");
 }
 
 static bool check_lines(struct arena *arena, const struct manifest *manifest, struct error *err)
@@ -91,7 +104,7 @@ bool manifest_check_python(struct arena *arena, const struct manifest *manifest,
         return true;
     struct manifest applied = torch_apply(arena, manifest);
     const struct manifest_python *python = &applied.python;
-    if (!check_lines(arena, &applied, err))
+    if (!check_lines(arena, &applied, err) || !project_file_check(manifest, err))
         return false;
     if (python->compiler && python->wheelhouse)
         return error_usage(err,

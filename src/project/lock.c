@@ -48,6 +48,12 @@ static struct digest python_request(const struct manifest *manifest)
     strvec_each (option, &python->pip_options)
         if (!str_starts(option, "--trusted-host"))
             vec_push(arena, &lines, option);
+    if (python->project.path)
+        vec_push(arena, &lines, str_format(arena, "project %s", python->project.digest.hex));
+    strvec_each (extra, &python->project.extras)
+        vec_push(arena, &lines, str_format(arena, "extra %s", extra));
+    strvec_each (group, &python->project.groups)
+        vec_push(arena, &lines, str_format(arena, "group %s", group));
     add_requirements(arena, &lines, "require", &python->requirements);
     add_requirements(arena, &lines, "constrain", &python->constraints);
     vec_each (recipe, &manifest->recipe_files) {
@@ -115,6 +121,16 @@ static void drop_repeats(struct artifacts *files)
     files->len = kept;
 }
 
+struct artifacts lock_list_dists(struct arena *arena, const struct lock_python *python)
+{
+    struct artifacts dists = {0};
+    add_files(arena, &dists, &python->wheels);
+    vec_each (sdist, &python->sdists)
+        vec_push(arena, &dists, sdist->dist);
+    artifacts_sort(&dists);
+    return dists;
+}
+
 struct artifacts lock_list_files(struct arena *arena, const struct lock *lock)
 {
     const struct lock_python *python = &lock->python;
@@ -122,9 +138,11 @@ struct artifacts lock_list_files(struct arena *arena, const struct lock *lock)
     add_files(arena, &files, &lock->toolchain);
     add_files(arena, &files, &python->interpreter);
     add_files(arena, &files, &python->compiler);
+    add_files(arena, &files, &python->tools);
     add_files(arena, &files, &python->wheels);
     vec_each (sdist, &python->sdists) {
-        vec_push(arena, &files, sdist->dist);
+        if (!sdist->dist.folder)
+            vec_push(arena, &files, sdist->dist);
         add_files(arena, &files, &sdist->build);
     }
     vec_each (source, &lock->sources)

@@ -27,6 +27,13 @@ struct artifact {
     struct digest sha256;
     enum source_kind source;
     const struct artifacts *set; /* from lock_list_files: the conda packages it was solved with */
+
+    /* Where a source package is, if it is no file on an index. */
+    const char *folder; /* from the manifest's. It is not in the store: see project_folder_digest */
+    struct git_origin {
+        const char *url, *commit;       /* the URL has no password */
+        const char *ref, *subdirectory; /* NULL if not asked for */
+    } git;
 };
 
 struct artifacts VEC(struct artifact);
@@ -46,6 +53,7 @@ struct lock_python {
     struct digest request;        /* of everything that was asked of the solvers */
     struct artifacts interpreter; /* python and pip, and what they need */
     struct artifacts compiler;    /* what python.compiler adds to those: GCC and a sysroot */
+    struct artifacts tools;       /* to read a project: see store/tools.h */
     struct artifacts wheels;
     struct lock_sdists sdists; /* each Python recipe's package, and those that have no wheel */
 };
@@ -87,6 +95,9 @@ bool lock_replace(struct arena *arena, const struct manifest *manifest, const st
 /* What a lock may hold as a name or version. These go into paths, URLs and a client's arguments,
  * and a lock or an index may come from anyone. NULL is not one. */
 bool lock_is_plain_word(const char *text);
+
+/* The wheels and source packages of the environment. */
+struct artifacts lock_list_dists(struct arena *arena, const struct lock_python *python);
 
 /* Each file once. */
 struct artifacts lock_list_files(struct arena *arena, const struct lock *lock);

@@ -1,5 +1,6 @@
 /* The lock as JSON. */
 #include "core/file.h"
+#include "core/path.h"
 #include "core/version.h"
 #include "format/json.h"
 #include "project/document.h"
@@ -110,6 +111,20 @@ static bool read_files(struct arena *arena, const struct value *list, const stru
     return true;
 }
 
+static bool read_origin(struct arena *arena, const struct value *object, struct artifact *dist,
+                        struct error *err)
+{
+    const struct value *git = value_get(object, "git");
+    dist->folder = value_get_text(object, "folder");
+    dist->git =
+        (struct git_origin){value_get_text(git, "url"), value_get_text(git, "commit"),
+                            value_get_text(git, "ref"), value_get_text(git, "subdirectory")};
+    return !git ||
+           (dist->git.url && strstr(dist->git.url, "://") && lock_is_plain_word(dist->git.commit) &&
+            (!dist->git.subdirectory || path_stays_inside(dist->git.subdirectory))) ||
+           bad_member(arena, object, "git", err);
+}
+
 static bool read_python(struct arena *arena, const struct value *object, struct lock_python *out,
                         struct error *err)
 {
@@ -120,12 +135,14 @@ static bool read_python(struct arena *arena, const struct value *object, struct 
         !read_files(arena, value_get(object, "interpreter"), package_fields, &out->interpreter,
                     err) ||
         !read_files(arena, value_get(object, "compiler"), package_fields, &out->compiler, err) ||
+        !read_files(arena, value_get(object, "tools"), package_fields, &out->tools, err) ||
         !read_files(arena, value_get(object, "wheels"), dist_fields, &out->wheels, err) ||
         !read_files(arena, sdists, dist_fields, &dists, err))
         return false;
     for (size_t i = 0; sdists && i < dists.len; i++) {
         struct lock_sdist sdist = {.dist = dists.items[i]};
-        if (!read_files(arena, value_get(&sdists->items[i], "build"), dist_fields, &sdist.build,
+        if (!read_origin(arena, &sdists->items[i], &sdist.dist, err) ||
+            !read_files(arena, value_get(&sdists->items[i], "build"), dist_fields, &sdist.build,
                         err))
             return false;
         vec_push(arena, &out->sdists, sdist);
@@ -206,6 +223,22 @@ static void put_files(struct json_writer *json, const char *key, const struct ar
     json_end(json);
 }
 
+static void put_origin(struct json_writer *json, const struct artifact *dist)
+{
+    if (dist->folder)
+        json_put_string(json, "folder", dist->folder);
+    if (!dist->git.url)
+        return;
+    json_begin_object(json, "git");
+    json_put_string(json, "url", dist->git.url);
+    if (dist->git.ref)
+        json_put_string(json, "ref", dist->git.ref);
+    json_put_string(json, "commit", dist->git.commit);
+    if (dist->git.subdirectory)
+        json_put_string(json, "subdirectory", dist->git.subdirectory);
+    json_end(json);
+}
+
 static void put_python(struct json_writer *json, const struct lock_python *python)
 {
     json_begin_object(json, "python");
@@ -213,10 +246,13 @@ static void put_python(struct json_writer *json, const struct lock_python *pytho
     json_put_string(json, "request", python->request.hex);
     put_files(json, "interpreter", &python->interpreter);
     put_files(json, "compiler", &python->compiler);
+    if (python->tools.len)
+        put_files(json, "tools", &python->tools);
     put_files(json, "wheels", &python->wheels);
     json_begin_array(json, "sdists");
     vec_each (sdist, &python->sdists) {
         begin_file(json, &sdist->dist);
+        put_origin(json, &sdist->dist);
         put_files(json, "build", &sdist->build);
         json_end(json);
     }

@@ -58,6 +58,15 @@ static struct strvec local_paths(struct arena *arena, const struct manifest *man
 const char *lock_local_differs(struct arena *arena, const struct lock *have,
                                const struct manifest *manifest)
 {
+    vec_each (sdist, &have->python.sdists) {
+        const char *folder = sdist->dist.folder;
+        if (!folder)
+            continue;
+        struct digest now = project_folder_digest(arena, path_join(arena, manifest->dir, folder));
+        if (!digest_eq(&now, &sdist->dist.sha256))
+            return str_format(arena, "The project files of %s, in %s, have changed.",
+                              sdist->dist.name, folder);
+    }
     struct artifacts files = lock_list_files(arena, have);
     vec_each (file, &files) {
         struct strvec paths =

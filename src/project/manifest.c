@@ -55,6 +55,8 @@ static void put_python(struct json_writer *json, const struct manifest_python *p
     json_begin_object(json, "python");
     json_put_string(json, "version", python->version);
     put_redacted(json, "requirements", &python->entries);
+    put_redacted(json, "extras", &python->project.extras);
+    put_redacted(json, "groups", &python->project.groups);
     if (python->index_url)
         json_put_string(json, "index_url", url_redact(json->text.arena, python->index_url));
     put_redacted(json, "extra_index_urls", &python->extra_index_urls);

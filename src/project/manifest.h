@@ -84,6 +84,11 @@ struct manifest_python {
     const char *version;   /* "3.12" or "3.12.8"; NULL if there is no Python environment */
     struct strvec entries; /* "requirements", as the manifest has it */
     struct requirement_list requirements, constraints;
+    struct project_file {
+        const char *path;     /* a pyproject.toml, uv.lock or pylock.toml among those, or NULL */
+        struct digest digest; /* of its text */
+        struct strvec extras, groups;
+    } project;
     struct refusals {
         struct strvec lines;   /* what is wrong with each, and where */
         struct error *first;   /* in full */
@@ -145,6 +150,18 @@ const struct recipe *manifest_recipe_for(const struct manifest *manifest, const 
  * such a file. */
 bool manifest_add_requirements(struct arena *arena, struct manifest *manifest, const char *entry,
                                const char *where, struct error *err);
+
+/* Whether a file's name is that of a project file. */
+bool project_file_is(const char *path);
+bool project_file_add(struct arena *arena, struct manifest *manifest, const char *path,
+                      const char *text, const char *where, struct error *err);
+bool project_file_check(const struct manifest *manifest, struct error *err);
+/* The same whatever the line ends. */
+struct digest project_text_digest(struct arena *arena, const char *text);
+/* Whether a build backend could make a wheel of the folder. */
+bool project_folder_is(struct arena *arena, const char *path);
+/* Of the files in which such a folder says what it requires. */
+struct digest project_folder_digest(struct arena *arena, const char *path);
 
 /* Adds the error of a line of requirements. */
 void refusals_add(struct arena *arena, struct refusals *refusals, const struct error *err);

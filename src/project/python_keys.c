@@ -26,6 +26,24 @@ static bool read_requirement(struct reader *r, const char *text)
     return manifest_add_requirements(r->arena, r->manifest, text, r->where, r->err);
 }
 
+static bool add_choice(struct reader *r, const char *text, struct strvec *list)
+{
+    struct strvec names = str_split(r->arena, text, ", ");
+    strvec_each (name, &names)
+        strvec_add_once(r->arena, list, requirement_normal_name(r->arena, name));
+    return names.len || error_usage(r->err, "expected a name");
+}
+
+static bool read_extra(struct reader *r, const char *text)
+{
+    return add_choice(r, text, &r->manifest->python.project.extras);
+}
+
+static bool read_group(struct reader *r, const char *text)
+{
+    return add_choice(r, text, &r->manifest->python.project.groups);
+}
+
 static bool check_location(struct reader *r, const char *text, bool may_be_path)
 {
     if (!*text || strpbrk(text, "\r\n"))
@@ -72,6 +90,8 @@ static bool read_mode(struct reader *r, const char *text)
 const struct key python_keys[] = {
     {"version", "\"3.12\"", .read = read_version},
     {"requirements", .read = read_requirement, .list = true, .may_be_empty = true},
+    {"extras", .read = read_extra, .list = true, .may_be_empty = true},
+    {"groups", .read = read_group, .list = true, .may_be_empty = true},
     {"index_url", .read = read_index_url},
     {"extra_index_urls", .read = read_extra_index_url, .list = true, .may_be_empty = true},
     {"find_links", .read = read_find_links, .list = true, .may_be_empty = true},

@@ -62,9 +62,25 @@ static bool name_from_location(struct arena *arena, struct requirement *out, str
     out->name = requirement_normal_name(arena, str_ndup(arena, name, len));
     if (*out->name && (egg || (name[len] && requirement_is_package_file(file))))
         return true;
+    out->name = "";
+    if (out->git || (url_local_path(arena, out->location) && !requirement_is_package_file(file)))
+        return true;
     error_usage(err, "\"%s\" is not a package, nor the file of one", url_redact(arena, out->text));
-    return error_hint(err, "for a folder or a repository, make a wheel with: pip wheel --no-deps "
-                           "PATH; then name that file");
+    return error_hint(err, "for a git repository, write: git+URL@REF");
+}
+
+static void set_location(struct arena *arena, const char *location, struct requirement *out)
+{
+    out->location = location;
+    if (!str_starts(location, "git+") || !strstr(location, "://"))
+        return;
+    char *url = str_ndup(arena, location, strcspn(location, "#")) + strlen("git+");
+    char *path = strchr(strstr(url, "://") ? strstr(url, "://") + strlen("://") : url, '/');
+    char *at = path ? strrchr(path, '@') : NULL;
+    if (at)
+        *at = '\0';
+    out->git = url;
+    out->ref = at ? at + 1 : NULL;
 }
 
 bool requirement_parse(struct arena *arena, const char *text, const char *where,
@@ -82,13 +98,14 @@ bool requirement_parse(struct arena *arena, const char *text, const char *where,
     rest = str_trim(arena, rest);
     out->name = requirement_normal_name(arena, str_ndup(arena, body, len));
     if (len && *rest == '@') {
-        out->location = str_trim(arena, rest + 1);
+        set_location(arena, str_trim(arena, rest + 1), out);
         return true;
     }
-    if (len && !strchr(body, '/') && !requirement_is_package_file(body))
+    if (len && !strchr(body, '/') && !str_starts(body, "file:") &&
+        !requirement_is_package_file(body))
         return read_specifier(arena, rest, out, err);
     const char *extras = str_ends(body, "]") ? strrchr(body, '[') : NULL;
-    out->location = extras ? str_ndup(arena, body, (size_t)(extras - body)) : body;
+    set_location(arena, extras ? str_ndup(arena, body, (size_t)(extras - body)) : body, out);
     return name_from_location(arena, out, err);
 }
 
@@ -98,6 +115,13 @@ const struct requirement *requirement_find(const struct requirement_list *list, 
         if (str_eq(item->name, name))
             return item;
     return NULL;
+}
+
+const char *requirement_folder(struct arena *arena, const struct requirement *requirement)
+{
+    const char *location = requirement->location;
+    const char *path = location ? url_local_path(arena, location) : NULL;
+    return path && !requirement_is_package_file(path) ? path : NULL;
 }
 
 const char *requirement_pin(struct arena *arena, const struct requirement *requirement)

@@ -6,19 +6,20 @@
 #include "core/str.h"
 
 struct requirement {
-    const char *name;      /* in normal form: "flash-attn" */
+    const char *name;      /* in normal form: "flash-attn"; "" if only its files can tell */
     const char *specifier; /* ">=2.1,<3"; "" if there is none */
     const char *location;  /* the URL or path of its file; NULL if an index has it */
     bool conditional;      /* it has a marker, and so may not apply */
     struct strvec hashes;  /* the SHA-256s that --hash allows; empty allows any */
     const char *text;      /* the whole of it, with extras, location and marker */
     const char *where;     /* for messages: "requirements.txt:3" */
+    const char *git, *ref; /* the parts of "git+URL@REF"; NULL for what it lacks */
 };
 
 struct requirement_list VEC(struct requirement);
 
-/* Reads "name[extras] specifier ; marker", "name @ URL", or the URL or path of a package's file.
- * The error does not name `where`. */
+/* Reads "name[extras] specifier ; marker", "name @ URL", or the URL or path of a package's file,
+ * repository or folder. The error does not name `where`. */
 bool requirement_parse(struct arena *arena, const char *text, const char *where,
                        struct requirement *out, struct error *err);
 
@@ -30,6 +31,9 @@ const char *requirement_pin(struct arena *arena, const struct requirement *requi
 
 /* "Flash_Attn" gives "flash-attn". */
 char *requirement_normal_name(struct arena *arena, const char *name);
+
+/* The folder that it names, as it is written, or NULL. */
+const char *requirement_folder(struct arena *arena, const struct requirement *requirement);
 
 /* Whether a file's name is that of a wheel or a source package. */
 bool requirement_is_package_file(const char *file);

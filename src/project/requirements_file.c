@@ -10,7 +10,7 @@
 enum { FILE_MAX_BYTES = 8 << 20, NESTING_MAX = 16, FILES_MAX = 256, LINES_MAX = 100000 };
 
 #define FREEZE "in that environment, run: pip list --format=freeze >requirements.txt"
-#define EXPORT "run: uv export --no-emit-project -o requirements.txt (or: poetry export)"
+#define RENAME "give it that name"
 
 /* How much one entry of the manifest has led to. */
 struct tally {
@@ -79,11 +79,41 @@ static bool take_links(const struct place *at, const char *value)
                   file_exists(on_disk(at, beside)) ? beside : value);
 }
 
+/* pip starts a folder's path at its working folder, and conda at the file's. */
+static void settle_folder(const struct place *at, struct requirement *requirement)
+{
+    struct arena *arena = at->arena;
+    const char *folder = requirement_folder(arena, requirement), *text = requirement->text;
+    if (!folder || str_starts(requirement->location, "file:///"))
+        return;
+    if (project_folder_is(arena, on_disk(at, beside_file(at, folder))))
+        folder = beside_file(at, folder);
+    const char *marker = text + strcspn(text, ";"), *extras = memchr(text, '[', marker - text);
+    /* The one form that pip and uv both take. */
+    requirement->location = str_format(arena, "%s%s", strchr("./", *folder) ? "" : "./", folder);
+    requirement->text = str_format(arena, "%s%.*s%s%s", requirement->location,
+                                   extras ? (int)strcspn(extras, "]") + 1 : 0, extras ? extras : "",
+                                   *marker ? " " : "", marker);
+}
+
+static void add_requirement(const struct place *at, struct requirement requirement)
+{
+    struct manifest_python *python = &at->manifest->python;
+    struct requirement_list *list = at->constraints ? &python->constraints : &python->requirements;
+    settle_folder(at, &requirement);
+    vec_push(at->arena, list, requirement);
+}
+
+/* A bundle holds no links to code outside it, so this is built like any other. */
 static bool take_editable(const struct place *at, const char *value)
 {
-    error_usage(at->err, "an editable install cannot go into a bundle (%s)", at->where);
-    return error_hint(at->err, "make a wheel with: pip wheel --no-deps %s; then name that file",
-                      url_redact(at->arena, value));
+    struct requirement requirement;
+    if (file_is_dir(on_disk(at, value)) && !strchr(value, '/'))
+        value = str_format(at->arena, "%s%s", *value == '.' ? "" : "./", value);
+    if (!requirement_parse(at->arena, value, at->where, &requirement, at->err))
+        return error_place(at->err, at->where);
+    add_requirement(at, requirement);
+    return true;
 }
 
 static bool take_nothing(const struct place *at, const char *value)
@@ -200,13 +230,14 @@ static bool read_line(const struct place *at, const char *line)
     struct requirement requirement;
     if (*text && !requirement_parse(arena, text, at->where, &requirement, at->err))
         return error_place(at->err, at->where);
+    const char *editable = *text ? NULL : str_after(line + len, "-e ");
+    if (editable && strchr(editable, ';'))
+        return take_editable(at, str_trim(arena, editable));
     for (const char **words = split_words(arena, line + len).items; words && *words;)
         if (!read_option(at, &words, *text ? &requirement : NULL))
             return false;
-    struct manifest_python *python = &at->manifest->python;
-    struct requirement_list *list = at->constraints ? &python->constraints : &python->requirements;
     if (*text)
-        vec_push(arena, list, requirement);
+        add_requirement(at, requirement);
     return true;
 }
 
@@ -231,23 +262,26 @@ static const struct other_format {
     const char *line_start, *what, *hint;
 } other_formats[] = {
     {"<<<<<<< ", "has an unresolved merge conflict", "keep one side of it"},
+    {"{\\rtf", "is rich text", "save it as plain text"},
     {"# $ conda create --name", "is a list of conda packages", FREEZE},
     {"# packages in environment at", "is a list of conda packages", FREEZE},
+    {"# platform: linux-", "is a list of conda packages", FREEZE},
     {"@EXPLICIT", "is a list of conda packages", FREEZE},
     {"dependencies:", "describes a conda environment", FREEZE},
-    {"lock-version =", "is a pylock.toml, not a requirements file",
-     "install it, and there run: pip list --format=freeze >requirements.txt"},
-    {"[[package]]", "is a project's lock, not a requirements file", EXPORT},
-    {"[project]", "is a pyproject.toml, not a requirements file", EXPORT},
-    {"[tool.poetry", "is a pyproject.toml, not a requirements file", EXPORT},
+    {"lock-version =", "is a pylock.toml, not a requirements file", RENAME},
+    {"[[package]]", "is a project's lock, and only one named uv.lock is read",
+     "name the pyproject.toml, or for Poetry's versions run: poetry export -o requirements.txt"},
+    {"[project]", "is a pyproject.toml, not a requirements file", RENAME},
+    {"[tool.poetry", "is a pyproject.toml, not a requirements file", RENAME},
     {"-------", "is the table that pip list prints", FREEZE},
-    {"{\\rtf", "is rich text", "save it as plain text"},
 };
 
-static bool check_format(const struct place *at, const char *name, const char *text)
+enum { OF_ANY_FILE = 2 }; /* the first rows */
+
+static bool check_format(const struct place *at, const char *name, const char *text, size_t rows)
 {
     const char *lines = str_format(at->arena, "\n%s", str_replace(at->arena, text, "\r", "\n"));
-    for (size_t i = 0; i < ARRAY_LEN(other_formats); i++) {
+    for (size_t i = 0; i < rows; i++) {
         const struct other_format *format = &other_formats[i];
         if (strstr(lines, str_format(at->arena, "\n%s", format->line_start))) {
             error_usage(at->err, "%s %s (%s)", name, format->what, at->where);
@@ -303,7 +337,11 @@ static bool read_file(const struct place *from, const char *name, bool constrain
     struct buf text = text_to_utf8(at.arena, data, len);
     if (strlen(text.data) != text.len)
         return error_usage(at.err, "%s is not a text file (%s)", name, at.where);
-    return check_format(&at, name, text.data) && read_lines(&at, name, text.data);
+    if (project_file_is(name) && !constraints)
+        return check_format(&at, name, text.data, OF_ANY_FILE) &&
+               project_file_add(at.arena, at.manifest, name, text.data, at.where, at.err);
+    return check_format(&at, name, text.data, ARRAY_LEN(other_formats)) &&
+           read_lines(&at, name, text.data);
 }
 
 /* A package's name may have a dot too, so any ending but the usual two takes a file that exists. */
@@ -312,7 +350,7 @@ static bool names_a_file(const struct place *at, const char *entry)
     const char *path = on_disk(at, entry);
     if (entry[0] == '-' || requirement_is_package_file(entry))
         return false;
-    return str_ends(entry, ".txt") || str_ends(entry, ".in") ||
+    return str_ends(entry, ".txt") || str_ends(entry, ".in") || project_file_is(entry) ||
            (strpbrk(entry, "./") && file_exists(path) && !file_is_dir(path));
 }
 

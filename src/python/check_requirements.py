@@ -3,6 +3,7 @@
 pip's own takes only an installed environment, and holds it to this machine's glibc, not the nodes'.
 """
 
+import os
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
@@ -27,7 +28,7 @@ for name, package in sorted(packages.items()):
             continue
         state = f"there is {have.version}" if have else "it is missing"
         line = f"{name} {package.version} requires {need.name}{need.specifier}, but {state}"
-        if name in TOOLS:
+        if name in TOOLS or (have and os.environ.get("FABUILD_PROJECT_DECIDES")):
             sys.stdout.write(line + "\n")
         else:
             problems.append(line)

@@ -94,7 +94,8 @@ static bool open_python(struct fetch *fetch, const struct lock *lock, struct err
     if (!interpreter_open(fetch->arena, &fetch->store, lock, &interpreter, err))
         return false;
     fetch->python = interpreter.program;
-    return true;
+    fetch->python_version = artifact_named(&lock->python.interpreter, CONDA_PYTHON)->version;
+    return project_tools_open(fetch->arena, &fetch->store, &lock->python, &fetch->tools, err);
 }
 
 /* Files with a URL go first, all at once. Then each client gets those that were solved together;
@@ -167,7 +168,8 @@ static bool resolve(struct job *job, enum part part, struct lock *lock, struct e
         if (!resolver)
             continue;
         /* The interpreter is downloaded before the lock is whole. */
-        struct lock so_far = {.python.interpreter = lock->python.interpreter};
+        struct lock so_far = {.python.interpreter = lock->python.interpreter,
+                              .python.tools = lock->python.tools};
         if ((source->runs_python && !(fill(job, &so_far, err) && open_python(fetch, lock, err))) ||
             !resolver(fetch, lock, err))
             return false;
@@ -199,10 +201,11 @@ static bool update_lock(struct job *job, const struct fetch_options *options, st
     const char *changed = reuse ? lock_local_differs(arena, old, job->fetch.manifest) : NULL;
     if (changed)
         log_info("%s", changed);
-    if (reuse && !lock_python_differs(old, lock) &&
-        lock_check_target(arena, job->fetch.manifest, &old->python, err))
-        job->fetch.earlier = &old->python;
-    bool keep_python = job->fetch.earlier && !changed;
+    job->fetch.earlier = reuse ? &old->python : NULL;
+    bool keep_python = reuse && !changed && !lock_python_differs(old, lock) &&
+                       lock_check_target(arena, job->fetch.manifest, &old->python, err);
+    if (same_pins)
+        lock->python.tools = old->python.tools;
     /* The pins hold the sysroot, and conda-forge's packages need the glibc of one of those. */
     if (same_pins && str_eq(old->python.version, lock->python.version) &&
         (old->python.compiler.len > 0) == job->fetch.manifest->python.compiler) {
@@ -214,6 +217,7 @@ static bool update_lock(struct job *job, const struct fetch_options *options, st
     else if (lock->python.version && !resolve(job, PART_PYTHON, lock, err))
         return false;
 
+    job->fetch.earlier = &lock->python;
     job->lock_is_new = !keep_python || lock_differs(arena, old, lock);
     return true;
 }

@@ -130,3 +130,17 @@ bool interpreter_open(struct arena *arena, const struct store *store, const stru
     out->id = prefix_id(&lock->python.interpreter);
     return true;
 }
+
+bool project_tools_open(struct arena *arena, const struct store *store,
+                        const struct lock_python *python, struct project_tools *out,
+                        struct error *err)
+{
+    const char *prefix;
+    *out = (struct project_tools){0};
+    if (python->tools.len == 0)
+        return true;
+    if (!prefix_open(arena, store, &python->tools, &prefix, err))
+        return false;
+    *out = project_tools_in(arena, prefix);
+    return true;
+}

@@ -4,6 +4,7 @@
 
 #include "project/lock.h"
 #include "store/store.h"
+#include "store/tools.h"
 
 enum { PREFIX_NAME_DIGITS = 16 }; /* of the hash that names such a folder */
 
@@ -30,5 +31,10 @@ struct interpreter {
 /* Unpacks it from the store, unless that was done before. Safe beside other processes. */
 bool interpreter_open(struct arena *arena, const struct store *store, const struct lock *lock,
                       struct interpreter *out, struct error *err);
+
+/* Likewise. */
+bool project_tools_open(struct arena *arena, const struct store *store,
+                        const struct lock_python *python, struct project_tools *out,
+                        struct error *err);
 
 #endif

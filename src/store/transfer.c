@@ -58,14 +58,20 @@ static const char *const system_bundles[] = {"/etc/ssl/certs/ca-certificates.crt
                                              "/etc/ssl/ca-bundle.pem"};
 
 /* The curl program reads these variables, but the library does not. */
-static void use_site_certificates(CURL *curl)
+const char *transfer_certificates(void)
 {
     static const char *const names[] = {"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"};
-    const char *bundle = NULL, *dir = str_env("SSL_CERT_DIR");
+    const char *bundle = NULL;
     for (size_t i = 0; !bundle && i < ARRAY_LEN(names); i++)
         bundle = str_env(names[i]);
     for (size_t i = 0; !bundle && i < ARRAY_LEN(system_bundles); i++)
         bundle = file_exists(system_bundles[i]) ? system_bundles[i] : NULL;
+    return bundle;
+}
+
+static void use_site_certificates(CURL *curl)
+{
+    const char *bundle = transfer_certificates(), *dir = str_env("SSL_CERT_DIR");
     if (bundle) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
         curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, bundle);

@@ -25,6 +25,9 @@ enum outcome {
     OUTCOME_DISK_FAILED, /* it will not work at any */
 };
 
+/* The file of the authorities that this site trusts, or NULL. */
+const char *transfer_certificates(void);
+
 /* Prepares to append the rest of `url` to `path`, up to `limit` bytes in all. `transfer` must stay
  * where it is until transfer_end. */
 bool transfer_begin(struct transfer *transfer, const char *url, const char *path, uint64_t limit,

@@ -82,8 +82,14 @@ test_init_takes_requirements_and_the_projects_python() {
     cp requirements.txt needs
     same "$(chosen --requirements needs)" '["3.10.14",["./needs"]]'
     expect 2 fabuild init --gpu a100 --force --requirements absent
-    expect 2 fabuild init --gpu a100 --force --requirements pyproject.toml
-    has "$ERR" "uv export"
+    rm .python-version
+    same "$(chosen --requirements pyproject.toml)" '["3.11",["pyproject.toml"]]'
+    printf 'version = 1\nrequires-python = "==3.10.*"\n[[package]]\nname = "a"\n' >uv.lock
+    same "$(chosen --requirements uv.lock)" '["3.10",["uv.lock"]]'
+    printf 'lock-version = "1.0"\nrequires-python = "==3.13.2"\n' >pylock.gpu.toml
+    same "$(chosen --requirements pylock.gpu.toml)" '["3.13.2",["pylock.gpu.toml"]]'
+    same "$(chosen)" '[null,null]'
+    has "$ERR" "has uv.lock, requirements.txt, pyproject.toml" "--requirements uv.lock"
 }
 
 test_init_keeps_a_manifest_unless_forced() {

@@ -29,6 +29,7 @@ wheel() {
     mkdir -p files "$info"
     metadata "${@:2}" >"$info/METADATA"
     printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-%s\n' "$1" >"$info/WHEEL"
+    touch "$info/RECORD"
     python3 -m zipfile -c "files/$2-$3-py3-none-$1.whl" "$info" "${contents[@]}"
 }
 

@@ -102,27 +102,56 @@ START_TEST(options_and_other_files_are_followed)
 }
 END_TEST
 
+START_TEST(folders_and_repositories_are_taken_as_people_write_them)
+{
+    static const char *const cases[][2] = {
+        {"-e .", "."},
+        {"--editable=.[a,b]", ".[a,b]"},
+        {"-e lib", "./lib"},
+        {"-e ./lib[x] ; os_name == 'posix'", "./lib[x] ; os_name == \"posix\""},
+        {"mine[x] @ lib", "./lib[x]"},
+        {"-e file:.", "."},
+        {"-r lib/r.txt", "./lib/."},
+        {"-r docs/r.txt", "."},
+        {"-e git+ssh://git@example.org/a.git@v1#egg=a", "git+ssh://git@example.org/a.git@v1#egg=a"},
+    };
+    put("setup.py", "");
+    put("lib/pyproject.toml", "");
+    put("lib/r.txt", "-e .");
+    put("docs/r.txt", "-e .");
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        assert_ok(load_file(cases[i][0]));
+        ck_assert_str_eq(manifest.python.requirements.items[0].text, cases[i][1]);
+    }
+    ck_assert_str_eq(manifest.python.requirements.items[0].git, "ssh://git@example.org/a.git");
+    ck_assert_str_eq(manifest.python.requirements.items[0].ref, "v1");
+    ck_assert(!load(NEW_NODES, "'requirements': 'r.txt', 'extras': 'x'", ""));
+    ck_assert_ptr_nonnull(strstr(err.what, "no project to choose from"));
+}
+END_TEST
+
 START_TEST(bad_requirements_name_their_line_and_the_fix)
 {
     static const char *const cases[][2] = {
         {"a\n\ntorch=2.1", "is not a requirement (r.txt:3)"},
         {"torch numpy", "write one to a line"},
         {"torch==", "is not a requirement"},
-        {"-e .", "editable install"},
-        {".", "pip wheel"},
-        {"a @ git+https://example.org/a.git", "cannot be locked by hash (r.txt:1)"},
+        {"-e .", ". has no pyproject.toml or setup.py (r.txt:1)"},
+        {"./lib[x]", "./lib does not exist"},
+        {"a @ hg+https://example.org/a", "cannot be locked (r.txt:1)"},
+        {"https://example.org/a.git", "git+URL@REF"},
+        {"# platform: linux-64\na=1=h_0", "pip list --format=freeze"},
         {"a @ file:///croot/a_1/work", "pip list --format=freeze"},
         {"a --config-settings=x", "not an option that fabuild takes"},
         {"a --hash=md5:00", "--hash=sha256:HEX"},
         {"-r", "--requirement takes a value"},
         {"-r r.txt", "include each other"},
-        {"-e .\na\nb=1\nc @ git+https://example.org/c.git",
-         "3 lines of the requirements are refused"},
-        {"-e .\na\nb=1\nc @ git+https://example.org/c.git", "locked by hash (r.txt:4)"},
+        {"-e .\na\nb=1\nc @ hg+https://example.org/c", "3 lines of the requirements are refused"},
+        {"-e .\na\nb=1\nc @ hg+https://example.org/c", "cannot be locked (r.txt:4)"},
         {"<<<<<<< HEAD\na==1\n=======\na==2\n>>>>>>> b", "merge conflict"},
         {"# $ conda create --name <env> --file <this file>\na=1=h_0", "pip list --format=freeze"},
         {"name: e\r\ndependencies:\r\n- a=1", "describes a conda environment"},
-        {"[project]\nname = 'a'", "uv export"},
+        {"[project]\nname = 'a'", "give it that name"},
         {"version = 1\n[[package]]", "is a project's lock"},
         {"Package Version\n------- -------\na       1", "the table that pip list prints"},
         {"-r gone.txt", "No such file or directory (r.txt:1)"},
@@ -335,7 +364,8 @@ START_TEST(a_python_lock_of_format_1_is_current_and_written_back_unchanged)
 }
 END_TEST
 
-UNIT_TESTS(build_requirements_are_found_in_any_layout, requirements_are_read_as_people_write_them,
+UNIT_TESTS(folders_and_repositories_are_taken_as_people_write_them,
+           build_requirements_are_found_in_any_layout, requirements_are_read_as_people_write_them,
            options_and_other_files_are_followed, bad_requirements_name_their_line_and_the_fix,
            a_specifier_rules_out_only_whole_series,
            a_torch_that_cannot_run_is_refused_with_one_that_can,

@@ -81,12 +81,19 @@ static bool solve_compiler(struct arena *arena, const struct store *store, const
     return true;
 }
 
-static bool resolve_python(const struct fetch *fetch, struct lock *lock, struct error *err)
+/* The interpreter and the tools run here, and the interpreter on the nodes too. */
+static const char *oldest_glibc(const struct manifest *manifest)
+{
+    const char *here = gnu_get_libc_version();
+    return version_compare(here, manifest->target.glibc) < 0 ? here : manifest->target.glibc;
+}
+
+static bool solve_interpreter(const struct fetch *fetch, struct lock *lock, struct error *err)
 {
     struct arena *arena = fetch->arena;
     const struct store *store = &fetch->store;
     const struct manifest *manifest = fetch->manifest;
-    const char *client, *version = lock->python.version;
+    const char *client, *version = lock->python.version, *glibc = oldest_glibc(manifest);
     if (lock->python.interpreter.len)
         return true;
     if (!conda_find_client(arena, &client, err))
@@ -95,10 +102,6 @@ static bool resolve_python(const struct fetch *fetch, struct lock *lock, struct 
         return false;
     log_info("resolving Python %s with %s", version, path_base(client));
 
-    /* The interpreter runs both here and on the nodes. */
-    const char *glibc = manifest->target.glibc;
-    if (version_compare(gnu_get_libc_version(), glibc) < 0)
-        glibc = gnu_get_libc_version();
     /* With a libstdc++ for what the pinned GCC builds, since an old node's own will not do. */
     const char *python[] = {str_format(arena, CONDA_PYTHON "=%s", version),
                             PIP_RELEASES,
@@ -114,6 +117,41 @@ static bool resolve_python(const struct fetch *fetch, struct lock *lock, struct 
                       "check the network and the version with: %s search -c " FROM_CONDA_FORGE
                       " " CONDA_PYTHON,
                       path_base(client));
+}
+
+static bool names_a_tree(struct arena *arena, const struct manifest *manifest)
+{
+    bool found = false;
+    vec_each (line, &manifest->python.requirements)
+        found |= line->git || requirement_folder(arena, line);
+    vec_each (recipe, &manifest->recipe_files)
+        found |= recipe->package.git != NULL;
+    return found;
+}
+
+static bool solve_tools(const struct fetch *fetch, struct artifacts *tools, struct error *err)
+{
+    /* Those whose options and modules pin_project.py is written for. */
+    static const char *const for_projects[] = {"git",        "uv>=0.12",        "python=3.12",
+                                               PIP_RELEASES, "packaging>=26.3", NULL};
+    static const char *const for_trees[] = {"git", NULL};
+    bool project = fetch->manifest->python.project.path;
+    bool needed = project || names_a_tree(fetch->arena, fetch->manifest);
+    if (needed && artifact_named(tools, project ? "uv" : "git"))
+        return true;
+    *tools = (struct artifacts){0};
+    if (!needed)
+        return true;
+    log_info("resolving %s", project ? "uv and git" : "git");
+    return (conda_tidy(fetch->arena, &fetch->store, err) &&
+            conda_resolve(fetch->arena, &fetch->store, project ? for_projects : for_trees,
+                          oldest_glibc(fetch->manifest), tools, err)) ||
+           error_wrap(err, "cannot resolve the tools that read the project on conda-forge");
+}
+
+static bool resolve_python(const struct fetch *fetch, struct lock *lock, struct error *err)
+{
+    return solve_interpreter(fetch, lock, err) && solve_tools(fetch, &lock->python.tools, err);
 }
 
 static bool download(const struct fetch *fetch, const struct artifacts *files, struct error *err)

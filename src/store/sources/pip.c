@@ -2,11 +2,13 @@
 
 #include "core/file.h"
 #include "core/log.h"
+#include "core/offline.h"
 #include "core/path.h"
 #include "core/proc.h"
 #include "core/url.h"
 #include "core/version.h"
 #include "project/document.h"
+#include "store/sources/git.h"
 #include "store/sources/settings.h"
 #include "store/sources/stubs.h"
 
@@ -26,14 +28,36 @@ static char *work_path(const struct pip *pip, const char *name)
     return path_join(pip->arena, store_work_path(pip->arena, pip->store, "pip"), name);
 }
 
+/* They may hold passwords. */
+static bool write_lines(struct arena *arena, const char *path, const struct strvec *lines,
+                        struct error *err)
+{
+    const char *text = str_format(arena, "# coding: utf-8\n%s\n", strvec_join(arena, lines, "\n"));
+    return file_write(path, text, strlen(text), 0600, err);
+}
+
 bool pip_open(const struct fetch *fetch, struct pip *out, struct error *err)
 {
     struct arena *arena = fetch->arena;
-    *out = (struct pip){arena, &fetch->store, fetch->manifest, .python = fetch->python,
-                        fetch->earlier};
-    return settings_for_pip(arena, out->python, &out->settings, err) &&
-           stub_backends(arena, work_path(out, "backends"), err) &&
-           stub_attention(arena, work_path(out, "links"), err);
+    *out = (struct pip){arena, &fetch->store, fetch->manifest, fetch->python, .fetch = fetch};
+    if (fetch->earlier)
+        out->earlier = lock_list_dists(arena, fetch->earlier);
+    const char *backends = work_path(out, "backends"), *temp = work_path(out, "tmp");
+    if (!settings_for_pip(arena, out->python, &out->settings, err))
+        return false;
+    strvec_extend(arena, &out->settings, fetch->tools.changes.items);
+    /* /tmp is small on a login node. */
+    strvec_add(arena, &out->settings, "PIP_USE_PEP517=1", str_format(arena, "TMPDIR=%s", temp));
+    /* For the process in which pip or uv calls a build backend; -I keeps them from pip itself. */
+    strvec_add(arena, &out->settings, str_format(arena, "PYTHONPATH=%s", backends), "PYTHONHOME",
+               "PYTHONNOUSERSITE=1", str_format(arena, "FABUILD_BACKEND_PYTHON=%s", out->python),
+               offline_is_possible() ? "FABUILD_GO_OFFLINE=1" : "FABUILD_GO_OFFLINE",
+               str_format(arena, "FABUILD_CUDA_MAJOR=%d",
+                          version_part(fetch->manifest->toolchain.cuda, 0)));
+    struct strvec options = pip_option_lines(out);
+    return dir_make(temp, err) && stub_backends(arena, backends, err) &&
+           write_lines(arena, path_join(arena, backends, "indexes.txt"), &options, err) &&
+           stub_attention(arena, work_path(out, "links"), &out->stubs, err);
 }
 
 /* pip's errors, and its account of a conflict, which it prints among its progress. */
@@ -122,9 +146,7 @@ static void add_options(struct arena *arena, struct strvec *lines, const char *o
         vec_push(arena, lines, str_format(arena, "%s %s", option, str_shell_quote(arena, *values)));
 }
 
-/* Indexes go into the file too: there pip expands ${VARIABLES}, and ps shows no password. */
-static bool write_requirements(const struct pip *pip, const struct strvec *requirements,
-                               struct error *err)
+struct strvec pip_option_lines(const struct pip *pip)
 {
     const struct manifest_python *python = &pip->manifest->python;
     struct strvec lines = {0};
@@ -136,15 +158,22 @@ static bool write_requirements(const struct pip *pip, const struct strvec *requi
         add_options(pip->arena, &lines, "--find-links",
                     (const char *[]){relative ? url_of_path(pip->arena, folder) : link, NULL});
     }
+    strvec_extend(pip->arena, &lines, python->pip_options.items);
+    return lines;
+}
+
+/* Indexes go into the file too: there pip expands ${VARIABLES}, and ps shows no password. */
+static bool write_requirements(const struct pip *pip, const struct strvec *requirements,
+                               struct error *err)
+{
+    struct strvec lines = {0};
     /* pip wants --only-binary=:all: beside --platform, lest a source package be asked what it needs
      * on the wrong system. Here none is asked, so they may take part. Without them, pip would fall
      * back to old releases of whatever depends on one. */
     vec_push(pip->arena, &lines, "--only-binary :none:");
-    strvec_extend(pip->arena, &lines, python->pip_options.items);
+    strvec_extend(pip->arena, &lines, pip_option_lines(pip).items);
     strvec_extend(pip->arena, &lines, requirements->items);
-    const char *text =
-        str_format(pip->arena, "# coding: utf-8\n%s\n", strvec_join(pip->arena, &lines, "\n"));
-    return file_write(work_path(pip, "requirements.txt"), text, strlen(text), 0600, err);
+    return write_lines(pip->arena, work_path(pip, "requirements.txt"), &lines, err);
 }
 
 /* Best first. pip infers no older tags from a manylinux_2_N, and both from manylinux2014. */
@@ -159,6 +188,21 @@ static void add_platforms(const struct pip *pip, struct strvec *argv)
                str_format(pip->arena, "--platform=linux_%s", cpu), "--only-binary=:all:");
 }
 
+bool pip_explain_backend(const char *said, struct error *err)
+{
+    static const char *const offline[] = {"Network is unreachable", "name resolution",
+                                          "Name or service not known", "Could not resolve",
+                                          "Connection refused"};
+    if (!strstr(said, "Preparing metadata") && !strstr(said, "prepare_metadata"))
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(offline); i++)
+        if (strstr(said, offline[i]))
+            return error_hint(err, OFFLINE_HINT);
+    return strstr(said, "ModuleNotFoundError") &&
+           error_hint(err, "its setup.py imports what its pyproject.toml does not list in "
+                           "build-system.requires: add that, or name a source package of it");
+}
+
 static bool run_pip(const struct pip *pip, const char *const *args,
                     const struct strvec *requirements, struct error *err)
 {
@@ -167,7 +211,7 @@ static bool run_pip(const struct pip *pip, const char *const *args,
     if (!file_remove_tree(temp, err) || !dir_make(temp, err) ||
         !write_requirements(pip, requirements, err))
         return false;
-    struct strvec argv = {0}, changes = {0};
+    struct strvec argv = {0};
     strvec_add(pip->arena, &argv, pip->python, "-I", "-m", "pip");
     strvec_extend(pip->arena, &argv, args);
     add_platforms(pip, &argv);
@@ -177,16 +221,8 @@ static bool run_pip(const struct pip *pip, const char *const *args,
     strvec_add(pip->arena, &argv, "--no-build-isolation", "--no-input",
                "--disable-pip-version-check", "--progress-bar=off", "--cache-dir",
                work_path(pip, "cache"), "--requirement", work_path(pip, "requirements.txt"));
-    /* /tmp is small on a login node. */
-    strvec_extend(pip->arena, &changes, pip->settings.items);
-    strvec_add(pip->arena, &changes, "PIP_USE_PEP517=1", str_format(pip->arena, "TMPDIR=%s", temp));
-    /* For the process in which pip calls a build backend; -I keeps them from pip itself. */
-    strvec_add(
-        pip->arena, &changes, str_format(pip->arena, "PYTHONPATH=%s", work_path(pip, "backends")),
-        "PYTHONHOME", "PYTHONNOUSERSITE=1",
-        str_format(pip->arena, "FABUILD_CUDA_MAJOR=%d", version_part(manifest->toolchain.cuda, 0)));
-    struct proc_spec spec = {
-        .argv = argv.items, .env = proc_env_with(pip->arena, changes.items), .cwd = manifest->dir};
+    struct proc_spec spec = {argv.items, proc_env_with(pip->arena, pip->settings.items),
+                             .cwd = manifest->dir};
     struct proc_result result;
     if (!proc_run(pip->arena, &spec, &result, err))
         return false;
@@ -194,7 +230,8 @@ static bool run_pip(const struct pip *pip, const char *const *args,
     if (result.status == 0)
         return true;
     error_set(err, "pip failed with status %d:", result.status);
-    return error_why(err, "%s%s", complaint(pip->arena, &result), blamed_lines(pip, &result));
+    error_why(err, "%s%s", complaint(pip->arena, &result), blamed_lines(pip, &result));
+    return pip_explain_backend(result.errors, err);
 }
 
 /* Some packages put the licence's whole text where its name should be. */
@@ -256,6 +293,29 @@ static bool hash_by_download(const struct pip *pip, struct artifact *dist, struc
            sha256_file(path, &dist->sha256, err) && store_add(pip->store, path, &dist->sha256, err);
 }
 
+/* `info` is a direct URL's record (PEP 610), of a folder or a git repository. */
+static bool read_tree(const struct pip *pip, const struct value *info, struct artifact *dist,
+                      struct error *err)
+{
+    struct arena *arena = pip->arena;
+    const struct value *vcs = value_get(info, "vcs_info");
+    const char *url = value_get_text(info, "url"), *below = value_get_text(info, "subdirectory");
+    if (vcs) {
+        dist->git = (struct git_origin){url_public(arena, url), value_get_text(vcs, "commit_id"),
+                                        value_get_text(vcs, "requested_revision"), below};
+        const struct requirement *line = git_line(arena, pip->manifest, dist);
+        dist->git.ref = line ? line->ref : dist->git.ref;
+        return true;
+    }
+    const char *path = path_join(arena, url_local_path(arena, url), below);
+    const char *from = path_real(arena, pip->manifest->dir), *to = path_real(arena, path);
+    if (!from || !to)
+        return error_errno(err, "cannot open %s", path);
+    dist->folder = path_relative(arena, from, to);
+    dist->sha256 = project_folder_digest(arena, to);
+    return true;
+}
+
 /* `item` is one of those that pip's report would install. */
 static bool read_dist(const struct pip *pip, const struct value *item, struct artifact *out,
                       struct error *err)
@@ -269,18 +329,25 @@ static bool read_dist(const struct pip *pip, const struct value *item, struct ar
     *out = (struct artifact){.version = value_get_text(metadata, "version"),
                              .license = license_of(arena, metadata),
                              .source = SOURCE_PYPI};
-    if (!name || !url || !out->version || !value_get(info, "archive_info")) {
+    bool git = str_eq(value_get_text(value_get(info, "vcs_info"), "vcs"), "git");
+    bool tree = git || value_get(info, "dir_info");
+    if (!name || !url || !out->version || !(tree || value_get(info, "archive_info"))) {
         error_set(err, "pip gave no file for %s, so it cannot be locked",
                   name ? name : "a package");
         return error_hint(err,
                           "put its wheel into a folder, and name that in \"python.find_links\"");
     }
     out->name = requirement_normal_name(arena, name);
-    out->file = url_file_name(arena, url);
+    if (tree && !read_tree(pip, info, out, err))
+        return false;
+    out->file = git    ? str_format(arena, "%s-%.12s.tar", out->name, out->git.commit)
+                : tree ? out->name
+                       : url_file_name(arena, url);
     if (!lock_is_plain_word(out->file) || !lock_is_plain_word(out->version))
         return error_set(err, "cannot lock %s %s under the file name \"%s\"", name, out->version,
                          out->file);
-    return (sha256 && digest_parse(sha256, &out->sha256)) || hash_by_download(pip, out, err);
+    return tree || (sha256 && digest_parse(sha256, &out->sha256)) ||
+           hash_by_download(pip, out, err);
 }
 
 bool pip_resolve(const struct pip *pip, const struct pip_request *request, struct artifacts *out,

@@ -11,11 +11,19 @@ struct pip {
     const struct store *store;
     const struct manifest *manifest;
     const char *python;
-    const struct lock_python *earlier; /* as in struct fetch */
-    struct strvec settings;            /* changes to its environment */
+    const struct fetch *fetch;
+    struct artifacts earlier; /* those of its packages that are kept where they fit */
+    struct strvec stubs;      /* "NAME @ URL" for each package that no index is to supply */
+    struct strvec settings;   /* changes to its environment */
 };
 
 bool pip_open(const struct fetch *fetch, struct pip *out, struct error *err);
+
+/* The manifest's indexes and options, as lines of a requirements file. */
+struct strvec pip_option_lines(const struct pip *pip);
+
+/* Adds a hint if pip or uv has said why a build backend gave no metadata. Returns false. */
+bool pip_explain_backend(const char *said, struct error *err);
 
 /* Lines, as requirements files have them. */
 struct pip_request {

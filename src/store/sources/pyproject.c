@@ -2,6 +2,7 @@
 
 #include "archive/extract.h"
 #include "core/path.h"
+#include "core/text.h"
 
 #include <string.h>
 
@@ -89,6 +90,18 @@ struct strvec pyproject_build_requires(struct arena *arena, const char *text)
     return needs;
 }
 
+bool folder_build_requires(struct arena *arena, const char *dir, struct strvec *out,
+                           struct error *err)
+{
+    const char *path = path_join(arena, dir, "pyproject.toml");
+    char *text = NULL;
+    size_t len;
+    if (file_exists(path) && !file_read(arena, path, PYPROJECT_MAX_BYTES, &text, &len, err))
+        return false;
+    *out = pyproject_build_requires(arena, text ? text_to_utf8(arena, text, len).data : "");
+    return true;
+}
+
 bool sdist_build_requires(struct arena *arena, const struct store *store,
                           const struct artifact *sdist, struct strvec *out, struct error *err)
 {
@@ -98,10 +111,6 @@ bool sdist_build_requires(struct arena *arena, const struct store *store,
         !extract_archive(store_path(arena, store, &sdist->sha256), dir, NULL, err) ||
         !dir_list(arena, dir, &tops, err))
         return error_wrap(err, "cannot read %s", sdist->file);
-    const char *path = path_join(arena, dir, tops.len == 1 ? tops.items[0] : ".", "pyproject.toml");
-    char *text = NULL;
-    if (file_exists(path) && !file_read(arena, path, PYPROJECT_MAX_BYTES, &text, NULL, err))
-        return false;
-    *out = pyproject_build_requires(arena, text ? text : "");
-    return true;
+    dir = path_join(arena, dir, tops.len == 1 ? tops.items[0] : ".", sdist->git.subdirectory);
+    return folder_build_requires(arena, dir, out, err);
 }

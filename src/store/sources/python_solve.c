@@ -1,9 +1,11 @@
 /* Python indexes as a source: from requirements and recipes to wheels and source packages. */
 #include "core/log.h"
+#include "core/path.h"
 #include "core/url.h"
 #include "core/version.h"
 #include "project/torch.h"
-#include "store/sources/pip.h"
+#include "store/sources/git.h"
+#include "store/sources/project.h"
 #include "store/sources/pyproject.h"
 
 #include <string.h>
@@ -15,6 +17,21 @@ static bool is_ours(const struct pip *pip, const char *name)
            manifest_recipe_of_kind(pip->manifest, RECIPE_KERNELS);
 }
 
+/* A branch or a tag stays at the commit that it was locked at. */
+static const char *at_locked_commit(const struct pip *pip, const struct requirement *line)
+{
+    struct arena *arena = pip->arena;
+    vec_each (dist, &pip->earlier) {
+        if (!line->git || !str_eq(url_public(arena, line->git), dist->git.url) ||
+            !str_eq(line->ref, dist->git.ref))
+            continue;
+        const char *fragment = line->location + strcspn(line->location, "#");
+        return str_replace(arena, line->text, line->location,
+                           str_format(arena, "git+%s@%s%s", line->git, dist->git.commit, fragment));
+    }
+    return line->text;
+}
+
 static void add_requirements(const struct pip *pip, struct pip_request *request)
 {
     /* For ours pip finds a stub, which requires what upstream's does. */
@@ -23,7 +40,7 @@ static void add_requirements(const struct pip *pip, struct pip_request *request)
                  is_ours(pip, item->name)
                      ? str_format(pip->arena, ATTENTION_PACKAGE "%s",
                                   item->conditional ? strrchr(item->text, ';') : "")
-                     : item->text);
+                     : at_locked_commit(pip, item));
     vec_each (item, &pip->manifest->python.constraints)
         if (!is_ours(pip, item->name))
             vec_push(pip->arena, &request->constraints, item->text);
@@ -69,7 +86,7 @@ static void add_recipe(const struct pip *pip, const struct recipe *recipe,
         requirement_find(&pip->manifest->python.requirements, recipe->package.name);
     const struct requirement *torch = requirement_find(&recipe->build_requires, TORCH);
     if (!asked || asked->conditional || !(asked->specifier[0] || asked->location))
-        vec_push(pip->arena, &request->requirements, recipe->package.text);
+        vec_push(pip->arena, &request->requirements, at_locked_commit(pip, &recipe->package));
     if (torch)
         vec_push(pip->arena, &request->requirements, torch->text);
     vec_push(pip->arena, &request->requirements,
@@ -148,55 +165,104 @@ static void add_pins(struct arena *arena, const struct artifacts *dists, struct 
         vec_push(arena, lines, str_format(arena, "%s==%s", dist->name, dist->version));
 }
 
-/* A local file that was made again is no reason to move any other package. */
+/* Whether pip's account of a failure has the package after `lead`, and then `rest`. */
+static bool is_blamed(struct arena *arena, const char *why, const char *lead,
+                      const struct artifact *dist, const char *rest)
+{
+    const char *text = str_replace(arena, str_lower(arena, why), "_", "-");
+    return strstr(text, str_format(arena, "%s%s%s", lead, dist->name, rest));
+}
+
+/* The pins that stay after a try: without those that a conflict names, or else those whose needs it
+ * names; and without a wheel's that now gives only a source package. */
+static struct artifacts still_fitting(const struct pip *pip, const struct artifacts *pins,
+                                      const struct artifacts *choices, const char *why)
+{
+    struct arena *arena = pip->arena;
+    struct artifacts kept = {0};
+    bool named = false;
+    vec_each (pin, pins)
+        named |= is_blamed(arena, why, "(constraint) ", pin, "==");
+    vec_each (pin, pins) {
+        const struct artifact *now = artifact_named(choices, pin->name);
+        bool lost_wheel = now && str_ends(pin->file, ".whl") && !str_ends(now->file, ".whl") &&
+                          !manifest_recipe_for(pip->manifest, pin->name);
+        if (!lost_wheel && !(named ? is_blamed(arena, why, "(constraint) ", pin, "==")
+                                   : is_blamed(arena, why, "  ", pin, " ")))
+            vec_push(arena, &kept, *pin);
+    }
+    return kept;
+}
+
+/* pip has no preferences, so the locked versions are constraints, less those that get in the way.
+ */
 static bool resolve_as_earlier(const struct pip *pip, const struct pip_request *request,
                                struct artifacts *choices)
 {
-    if (!pip->earlier)
-        return false;
-    struct pip_request pinned = {.requirements = request->requirements};
-    strvec_extend(pip->arena, &pinned.constraints, request->constraints.items);
-    add_pins(pip->arena, &pip->earlier->wheels, &pinned.constraints);
-    vec_each (sdist, &pip->earlier->sdists)
-        add_pins(pip->arena, &(struct artifacts){(struct artifact *)&sdist->dist, 1, 1},
-                 &pinned.constraints);
-    if (pip_resolve(pip, &pinned, choices, IGNORE_ERROR))
-        return true;
-    log_info("the locked versions no longer fit, so all are resolved again");
+    for (struct artifacts pins = pip->earlier, kept; pins.len; pins = kept) {
+        struct pip_request pinned = {.requirements = request->requirements};
+        struct error err = {0};
+        strvec_extend(pip->arena, &pinned.constraints, request->constraints.items);
+        add_pins(pip->arena, &pins, &pinned.constraints);
+        bool ok = pip_resolve(pip, &pinned, choices, &err);
+        kept = still_fitting(pip, &pins, choices, err.why);
+        if (kept.len == pins.len)
+            return ok;
+    }
     return false;
 }
 
-static bool solve_environment(const struct pip *pip, struct artifacts *choices, struct error *err)
+static struct pip_request whole_request(const struct pip *pip)
 {
-    const struct manifest applied = torch_apply(pip->arena, pip->manifest), *manifest = &applied;
-    const char *constraint = torch_constraint(pip->arena, manifest);
+    const struct manifest applied = torch_apply(pip->arena, pip->manifest);
     struct pip_request request = {0};
     add_requirements(pip, &request);
-    vec_each (recipe, &manifest->recipe_files)
+    vec_each (recipe, &applied.recipe_files)
         if (recipe->kind == RECIPE_PYTHON)
             add_recipe(pip, recipe, &request);
-    if (request.requirements.len == 0)
-        return true;
-    if (constraint)
-        vec_push(pip->arena, &request.constraints, constraint);
-    torch_add_cuda_ceilings(pip->arena, manifest, &request.constraints);
+    strvec_add(pip->arena, &request.constraints, torch_constraint(pip->arena, &applied));
+    torch_add_cuda_ceilings(pip->arena, &applied, &request.constraints);
+    return request;
+}
 
-    log_info("resolving the Python packages for glibc %s with pip", manifest->target.glibc);
-    if (resolve_as_earlier(pip, &request, choices) ||
-        resolve_for_torch(pip, &request, choices, err))
-        return true;
+static bool resolve_project(struct pip *pip, const struct pip_request *request,
+                            struct artifacts *choices, struct error *err)
+{
+    if (!project_pin(pip, request, err))
+        return false;
+    const struct manifest pinned = torch_apply(pip->arena, pip->manifest);
+    return manifest_check_pins(pip->arena, &pinned, err) && project_choose(pip, choices, err);
+}
+
+static bool solve_environment(struct pip *pip, struct artifacts *choices, struct error *err)
+{
+    const struct manifest applied = torch_apply(pip->arena, pip->manifest), *manifest = &applied;
+    const struct pip_request request = whole_request(pip);
+    if (manifest->python.project.path) {
+        if (resolve_project(pip, &request, choices, err))
+            return true;
+        if (err->usage)
+            return false;
+    } else {
+        if (request.requirements.len == 0)
+            return true;
+        log_info("resolving the Python packages for glibc %s with pip", manifest->target.glibc);
+        if (resolve_as_earlier(pip, &request, choices) ||
+            resolve_for_torch(pip, &request, choices, err))
+            return true;
+    }
     error_wrap(err, "cannot resolve the requirements for Python %s and glibc %s",
                manifest->python.version, manifest->target.glibc);
-    if (constraint && strstr(err->why, "(constraint) " TORCH))
+    if (torch_constraint(pip->arena, manifest) &&
+        (strstr(err->why, "(constraint) " TORCH) ||
+         (manifest->python.project.path && strstr(err->why, " " TORCH))))
         return error_hint(err, "fabuild rules out each torch that does not fit the target. %s",
                           torch_advice(pip->arena, manifest));
     if (strstr(err->why, "(constraint) cuda-") || strstr(err->why, "(constraint) nvidia-"))
         return error_hint(err, "fabuild rules out each CUDA that \"target.driver\" cannot run");
     return err->hint[0]
                ? false
-               : error_hint(
-                     err,
-                     "check the network, the names and the versions; -v shows all that pip said");
+               : error_hint(err, "check the network, the names and the versions; -v shows more");
 }
 
 /* Its recipe's list, or else its own, for which it has to be downloaded. */
@@ -209,6 +275,9 @@ static bool stated_needs(const struct pip *pip, struct artifact sdist, struct st
         vec_push(pip->arena, out, recipe->build_requires.items[i].text);
     if (out->len)
         return true;
+    if (sdist.folder)
+        return folder_build_requires(
+            pip->arena, path_join(pip->arena, pip->manifest->dir, sdist.folder), out, err);
     return (store_has(pip->store, &sdist.sha256) ||
             pip_download(pip, &(struct artifacts){&sdist, 1, 1}, err)) &&
            sdist_build_requires(pip->arena, pip->store, &sdist, out, err);
@@ -248,13 +317,34 @@ static bool solve_build(const struct pip *pip, const struct artifact *sdist,
     }
     vec_each (dist, &choices) {
         const struct artifact *present = artifact_named(wheels, dist->name);
+        if (!str_ends(dist->file, ".whl"))
+            return error_set(err, "the build of %s needs %s, which is no wheel", sdist->name,
+                             dist->name);
         if (!is_ours(pip, dist->name) && (!present || !str_eq(present->version, dist->version)))
             vec_push(pip->arena, out, *dist);
     }
     return true;
 }
 
-static bool solve(const struct pip *pip, struct lock_python *out, struct error *err)
+/* With the URL of the project's own line for it. */
+static bool get_commit(const struct pip *pip, struct artifact *dist, struct error *err)
+{
+    struct fetch pinned = *pip->fetch;
+    pinned.manifest = pip->manifest;
+    return git_download(&pinned, dist, err);
+}
+
+/* A commit that is locked already keeps its archive. */
+static bool hash_commit(const struct pip *pip, struct artifact *dist, struct error *err)
+{
+    const struct artifact *was = artifact_named(&pip->earlier, dist->name);
+    if (!was || !str_eq(was->git.commit, dist->git.commit) || !store_has(pip->store, &was->sha256))
+        return get_commit(pip, dist, err);
+    dist->sha256 = was->sha256;
+    return true;
+}
+
+static bool solve(struct pip *pip, struct lock_python *out, struct error *err)
 {
     struct artifacts choices = {0};
     if (!solve_environment(pip, &choices, err))
@@ -279,7 +369,8 @@ static bool solve(const struct pip *pip, struct lock_python *out, struct error *
         struct lock_sdist sdist = {.dist = *choice};
         if (str_ends(choice->file, ".whl") || is_ours(pip, choice->name))
             continue;
-        if (!solve_build(pip, choice, &out->wheels, &sdist.build, err))
+        if ((choice->git.url && !hash_commit(pip, &sdist.dist, err)) ||
+            !solve_build(pip, &sdist.dist, &out->wheels, &sdist.build, err))
             return false;
         vec_push(pip->arena, &out->sdists, sdist);
     }
@@ -295,7 +386,21 @@ static bool resolve(const struct fetch *fetch, struct lock *lock, struct error *
 static bool download(const struct fetch *fetch, const struct artifacts *files, struct error *err)
 {
     struct pip pip;
-    return pip_open(fetch, &pip, err) && pip_download(&pip, files, err);
+    struct artifacts plain = {0};
+    if (!pip_open(fetch, &pip, err))
+        return false;
+    /* The lock has no URLs, and a project has its own. */
+    struct pip_request request = whole_request(&pip);
+    if (fetch->manifest->python.project.path && !project_pin(&pip, &request, err))
+        return false;
+    vec_each (file, files) {
+        struct artifact dist = *file;
+        if (!dist.git.url)
+            vec_push(fetch->arena, &plain, dist);
+        else if (!get_commit(&pip, &dist, err))
+            return false;
+    }
+    return pip_download(&pip, &plain, err);
 }
 
 static const char *purl(struct arena *arena, const struct artifact *package, const char *version)

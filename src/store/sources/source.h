@@ -5,14 +5,16 @@
 
 #include "project/lock.h"
 #include "store/store.h"
+#include "store/tools.h"
 
 struct fetch {
     struct arena *arena;
     const struct manifest *manifest;
     struct store store;
     const char *python; /* the locked interpreter, for a source that `runs_python` */
-    /* The lock so far, if it was made for the same request: its versions are kept where they can
-     * be. */
+    const char *python_version;
+    struct project_tools tools; /* likewise */
+    /* The lock so far, or NULL. Its versions are kept where they fit. */
     const struct lock_python *earlier;
 };
 

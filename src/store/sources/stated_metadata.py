@@ -5,9 +5,9 @@ backend needs torch and nvcc for that. fetch puts this one in its place, so no p
 """
 
 import email
+import importlib.metadata
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -19,15 +19,21 @@ def prepare_metadata_for_build_wheel(
     config_settings: object = None,  # noqa: ARG001
 ) -> str:
     stated = email.message_from_bytes(Path("PKG-INFO").read_bytes())
-    folder = Path(metadata_directory, f"{stated['Name'].replace('-', '_')}.egg-info")
+    name = stated["Name"].replace("-", "_")
+    folder = Path(metadata_directory, f"{name}-{stated['Version']}.dist-info")
     folder.mkdir()
     text = Path("PKG-INFO").read_bytes()
     # Such a package stated the CUDA of its maker's machine, and will ask for that of its build.
     if "requires-dist" in map(str.lower, stated.get_all("Dynamic", [])):
         ours = os.environ["FABUILD_CUDA_MAJOR"].encode()
         text = re.sub(rb"(?m)^(Requires-Dist: [\w.-]+[-_]cu)\d\d\b", rb"\g<1>" + ours, text)
-    (folder / "PKG-INFO").write_bytes(text)
     # Older setuptools leaves the requirements out of PKG-INFO, and keeps them in this file.
-    for requires in Path().glob(f"**/{folder.name}/requires.txt"):
-        shutil.copy(requires, folder)
+    old = next(Path().glob(f"**/{name}.egg-info/requires.txt"), None)
+    if old and not stated["Requires-Dist"]:
+        needs = importlib.metadata.PathDistribution(old.parent).requires or []
+        extras = {extra for need in needs for extra in re.findall('extra == "(.*?)"', need)}
+        added = [f"Requires-Dist: {need}" for need in needs]
+        added += [f"Provides-Extra: {extra}" for extra in extras]
+        text = "".join(line + "\n" for line in added).encode() + text
+    (folder / "METADATA").write_bytes(text)
     return folder.name

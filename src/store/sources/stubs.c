@@ -3,6 +3,7 @@
 #include "archive/archive_writer.h"
 #include "core/file.h"
 #include "core/path.h"
+#include "core/url.h"
 #include "project/manifest.h"
 
 #define STEM "flash_attn-" ATTENTION_RELEASE
@@ -38,10 +39,11 @@ bool stub_backends(struct arena *arena, const char *dir, struct error *err)
     for (size_t i = 0; i < ARRAY_LEN(backends); i++)
         if (!file_copy(backend, str_format(arena, "%s/%s.py", dir, backends[i]), 0666, err))
             return false;
-    return true;
+    return file_copy(path_join(arena, data, "src/store/sources/backend_guard.py"),
+                     path_join(arena, dir, "sitecustomize.py"), 0666, err);
 }
 
-bool stub_attention(struct arena *arena, const char *dir, struct error *err)
+bool stub_attention(struct arena *arena, const char *dir, struct strvec *lines, struct error *err)
 {
     struct archive_job zip = {ARCHIVE_ZIP, str_format(arena, "%s.files", dir), .top = ""};
     for (size_t i = 0; i < ARRAY_LEN(wheel_files); i++) {
@@ -49,6 +51,7 @@ bool stub_attention(struct arena *arena, const char *dir, struct error *err)
             return false;
         vec_push(arena, &zip.files, wheel_files[i][0]);
     }
-    return archive_create(&zip, path_join(arena, dir, STEM "-py3-none-any.whl"),
-                          &(struct digest){0}, err);
+    const char *path = path_join(arena, dir, STEM "-py3-none-any.whl");
+    vec_push(arena, lines, str_format(arena, "flash-attn @ %s", url_of_path(arena, path)));
+    return archive_create(&zip, path, &(struct digest){0}, err);
 }
