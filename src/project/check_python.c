@@ -110,5 +110,10 @@ bool manifest_check_python(struct arena *arena, const struct manifest *manifest,
         return error_usage(err,
                            "a wheelhouse holds only wheels, and no compiler (%s: python.compiler)",
                            manifest->path);
+    if (python->nvcc && str_eq(manifest->toolchain.from, FROM_SYSTEM)) {
+        error_usage(err, "a system toolchain's nvcc cannot go into a bundle (%s: python.compiler)",
+                    manifest->path);
+        return error_hint(err, "set \"toolchain.from\" to \"%s\"", manifest_default_from(manifest));
+    }
     return manifest_check_pins(arena, &applied, err);
 }

@@ -61,7 +61,10 @@ static void put_python(struct json_writer *json, const struct manifest_python *p
         json_put_string(json, "index_url", url_redact(json->text.arena, python->index_url));
     put_redacted(json, "extra_index_urls", &python->extra_index_urls);
     put_redacted(json, "find_links", &python->find_links);
-    json_put_bool(json, "compiler", python->compiler);
+    if (python->nvcc)
+        json_put_string(json, "compiler", COMPILER_CUDA);
+    else
+        json_put_bool(json, "compiler", python->compiler);
     json_put_string(json, "mode", python->wheelhouse ? MODE_WHEELHOUSE : MODE_ENVIRONMENT);
     json_end(json);
 }

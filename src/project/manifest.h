@@ -12,6 +12,7 @@ enum { MANIFEST_SCHEMA = 1, HEAD_DIM_MAX = 256 };
 #define FROM_CONDA_FORGE "conda-forge"
 #define FROM_NVIDIA "nvidia"
 #define FROM_SYSTEM "system"
+#define COMPILER_CUDA "cuda"
 #define MODE_ENVIRONMENT "environment"
 #define MODE_WHEELHOUSE "wheelhouse"
 #define RECIPE_ATTENTION "attention"
@@ -97,6 +98,7 @@ struct manifest_python {
     const char *index_url;     /* NULL leaves it to pip's own settings */
     struct strvec extra_index_urls, find_links;
     bool compiler;   /* the bundle gets a C compiler */
+    bool nvcc;       /* "compiler": "cuda"; it also gets the toolchain's nvcc */
     bool wheelhouse; /* "mode": the bundle gets the wheels, and no interpreter */
 };
 

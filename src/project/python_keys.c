@@ -74,9 +74,19 @@ static bool read_find_links(struct reader *r, const char *text)
     return add_location(r, text, true, &r->manifest->python.find_links);
 }
 
+/* torch.utils.cpp_extension builds with ninja, which torch does not require. */
 static bool read_compiler(struct reader *r, const char *text)
 {
-    return reader_bool(r, text, &r->manifest->python.compiler);
+    struct manifest_python *python = &r->manifest->python;
+    struct requirement ninja;
+    if (!str_eq(str_lower(r->arena, text), COMPILER_CUDA))
+        return reader_bool(r, text, &python->compiler) ||
+               error_usage(r->err, "expected true, false or \"" COMPILER_CUDA "\"");
+    python->compiler = python->nvcc = true;
+    if (!requirement_parse(r->arena, "ninja", r->where, &ninja, r->err))
+        return false;
+    vec_push(r->arena, &python->requirements, ninja);
+    return true;
 }
 
 static bool read_mode(struct reader *r, const char *text)

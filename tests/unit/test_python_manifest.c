@@ -4,6 +4,8 @@
 #include "store/sources/pyproject.h"
 #include "support/unit.h"
 
+#include <string.h>
+
 #define HASH "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
 #define OLD_NODES "'sm': '8.0', 'glibc': '2.17'"
 #define NEW_NODES "'sm': '8.0', 'glibc': '2.28'"
@@ -330,6 +332,21 @@ START_TEST(build_requirements_are_found_in_any_layout)
 }
 END_TEST
 
+START_TEST(the_cuda_compiler_brings_gcc_and_ninja)
+{
+    assert_ok(load(NEW_NODES, "'compiler': 'CUDA', 'requirements': ['a']", ""));
+    ck_assert(manifest.python.compiler && manifest.python.nvcc);
+    ck_assert_str_eq(summary(&manifest.python.requirements), "a ninja");
+    ck_assert(strstr(manifest_to_json(arena, &manifest), "\"compiler\": \"cuda\""));
+    manifest.toolchain.from = FROM_SYSTEM;
+    ck_assert(!manifest_check(arena, &manifest, &err) && strstr(err.hint, FROM_CONDA_FORGE));
+
+    assert_ok(load(NEW_NODES, "'compiler': true", ""));
+    ck_assert(!manifest.python.nvcc && manifest.python.requirements.len == 0);
+    ck_assert(!load(NEW_NODES, "'compiler': 'nvcc'", "") && strstr(err.what, "\"cuda\""));
+}
+END_TEST
+
 static const char *staleness(const struct lock *lock, const char *target, const char *python)
 {
     assert_ok(load(target, python, ""));
@@ -371,5 +388,6 @@ UNIT_TESTS(folders_and_repositories_are_taken_as_people_write_them,
            a_torch_that_cannot_run_is_refused_with_one_that_can,
            pip_is_steered_to_a_torch_that_fits, markers_are_evaluated_for_the_target,
            a_package_states_its_cuda_by_name_or_version, a_recipe_is_read_with_its_defaults,
-           bad_recipes_are_refused, a_lock_goes_stale_only_with_what_it_depends_on,
+           bad_recipes_are_refused, the_cuda_compiler_brings_gcc_and_ninja,
+           a_lock_goes_stale_only_with_what_it_depends_on,
            a_python_lock_of_format_1_is_current_and_written_back_unchanged)
