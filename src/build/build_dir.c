@@ -189,11 +189,12 @@ static bool apply_patches(const struct build_dir *build, struct error *err)
 {
     const struct recipe *recipe = &build->package->recipe;
     const char *copy = build_dir_path(build, "patch");
-    const char *const argv[] = {"patch", "-p1", "--force", "--no-backup-if-mismatch",
+    const char *const diff[] = {"patch", "-p1", "--force", "--no-backup-if-mismatch",
                                 "-i",    copy,  NULL};
+    const char *const program[] = {"python3", copy, NULL};
     vec_each (patch, &recipe->patches)
         if (!file_write(copy, patch->data, patch->len, 0666, err) ||
-            !build_dir_run(build, argv, err))
+            !build_dir_run(build, str_ends(patch->path, ".py") ? program : diff, err))
             return error_wrap(err, "cannot apply %s", patch->path);
     return true;
 }

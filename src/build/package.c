@@ -25,6 +25,34 @@ static struct package from_sdist(const struct builder *builder, const struct loc
     return package;
 }
 
+static struct strvec with_kernels(struct arena *arena, const struct manifest *manifest,
+                                  const struct strvec *texts)
+{
+    struct strvec dims = {0}, filled = {0};
+    vec_each (dim, &manifest->kernels.head_dims)
+        vec_push(arena, &dims, str_format(arena, "%d", *dim));
+    strvec_each (text, texts) {
+        text = str_replace(arena, text, "{kernels.head_dims}", strvec_join(arena, &dims, " "));
+        vec_push(arena, &filled,
+                 str_replace(arena, text, "{kernels.dtypes}",
+                             strvec_join(arena, &manifest->kernels.dtypes, " ")));
+    }
+    return filled;
+}
+
+/* Before any key is made, so that only a recipe that uses them depends on them. */
+static void fill_in_kernels(struct arena *arena, const struct manifest *manifest,
+                            struct recipe *recipe)
+{
+    struct recipe given = *recipe;
+    recipe->env = with_kernels(arena, manifest, &given.env);
+    recipe->check = with_kernels(arena, manifest, &given.check);
+    recipe->commands.items = NULL;
+    recipe->commands.len = recipe->commands.cap = 0;
+    vec_each (command, &given.commands)
+        vec_push(arena, &recipe->commands, with_kernels(arena, manifest, command));
+}
+
 void packages_list(const struct builder *builder, struct packages *out)
 {
     struct arena *arena = builder->arena;
@@ -40,6 +68,8 @@ void packages_list(const struct builder *builder, struct packages *out)
     vec_each (sdist, sdists)
         vec_push(arena, out, from_sdist(builder, sdist));
 
-    for (size_t i = 0; i < out->len; i++)
+    for (size_t i = 0; i < out->len; i++) {
         choose_sms(arena, &builder->report->outputs.sm, &out->items[i]);
+        fill_in_kernels(arena, builder->manifest, &out->items[i].recipe);
+    }
 }

@@ -7,7 +7,7 @@
 #include "build/folder.h"
 
 struct package {
-    struct recipe recipe;           /* a bare one, for a requirement that has none */
+    struct recipe recipe;           /* with {kernels.*} filled in; bare if it has none */
     const struct lock_sdist *sdist; /* NULL for the make kind */
     struct digest archive;          /* its sources, in the store */
     const struct folder *folder;    /* or else there, and then `archive` is their digest */

@@ -63,6 +63,7 @@ static struct digest python_request(const struct manifest *manifest)
             continue;
         const char *role = str_format(arena, "build %s", url_redact(arena, recipe->package.text));
         vec_push(arena, &lines, role);
+        add_requirements(arena, &lines, "require", &recipe->requires);
         add_requirements(arena, &lines, role, &recipe->build_requires);
     }
     strvec_sort(&lines);

@@ -27,7 +27,7 @@ enum recipe_kind {
     RECIPE_MAKE,    /* a tarball from the manifest's sources, built with make */
 };
 
-/* As it was when the recipe was read, so that one command sees one content. */
+/* A diff, or a Python program. As it was when the recipe was read, so that one command sees one content. */
 struct patch {
     const char *path; /* absolute */
     char *data;
@@ -53,6 +53,7 @@ struct recipe {
 
     /* RECIPE_PYTHON */
     struct requirement package;
+    struct requirement_list requires;       /* what it needs once built, and does not state */
     struct requirement_list build_requires; /* if any, in place of the package's own */
 
     /* RECIPE_MAKE */

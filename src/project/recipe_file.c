@@ -44,13 +44,23 @@ static bool read_package(struct reader *r, const char *text)
     return read_requirement(r, text, &r->recipe->package);
 }
 
-static bool read_build_requirement(struct reader *r, const char *text)
+static bool add_requirement(struct reader *r, const char *text, struct requirement_list *list)
 {
     struct requirement requirement;
     if (!read_requirement(r, text, &requirement))
         return false;
-    vec_push(r->arena, &r->recipe->build_requires, requirement);
+    vec_push(r->arena, list, requirement);
     return true;
+}
+
+static bool read_requires(struct reader *r, const char *text)
+{
+    return add_requirement(r, text, &r->recipe->requires);
+}
+
+static bool read_build_requires(struct reader *r, const char *text)
+{
+    return add_requirement(r, text, &r->recipe->build_requires);
 }
 
 static bool read_source(struct reader *r, const char *text)
@@ -62,6 +72,8 @@ static bool read_patch(struct reader *r, const char *text)
 {
     const char *dir = path_dir(r->arena, r->recipe->path);
     struct patch patch = {.path = text[0] == '/' ? text : path_join(r->arena, dir, text)};
+    if (str_ends(text, ".py") && r->recipe->kind != RECIPE_PYTHON)
+        return error_usage(r->err, "only a recipe of the kind \"python\" can run a Python program");
     if (!file_exists(patch.path) || file_is_dir(patch.path))
         return error_usage(r->err, "there is no file %s", patch.path);
     if (!file_read(r->arena, patch.path, PATCH_MAX_BYTES, &patch.data, &patch.len, r->err))
@@ -165,7 +177,8 @@ static const struct key recipe_keys[] = {
     {"kind", "\"make\"", .read = read_kind},
     {"description", .read = read_ignored},
     {"package", .read = read_package},
-    {"build_requires", .read = read_build_requirement, .list = true, .may_be_empty = true},
+    {"requires", .read = read_requires, .list = true, .may_be_empty = true},
+    {"build_requires", .read = read_build_requires, .list = true, .may_be_empty = true},
     {"source", .read = read_source},
     {"commands", .read = read_command, .any = true, .list = true},
     {"patches", .read = read_patch, .list = true, .may_be_empty = true},

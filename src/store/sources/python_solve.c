@@ -89,6 +89,8 @@ static void add_recipe(const struct pip *pip, const struct recipe *recipe,
         vec_push(pip->arena, &request->requirements, at_locked_commit(pip, &recipe->package));
     if (torch)
         vec_push(pip->arena, &request->requirements, torch->text);
+    vec_each (item, &recipe->requires)
+        vec_push(pip->arena, &request->requirements, item->text);
     vec_push(pip->arena, &request->requirements,
              str_format(pip->arena, "--no-binary %s", recipe->package.name));
 }
