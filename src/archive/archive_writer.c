@@ -12,6 +12,9 @@
 #include <sys/stat.h>
 #include <time.h>
 
+/* A file of this size or more has blocks of its own. */
+enum { LARGE_FILE = 1 << 20 };
+
 struct writer {
     const struct archive_job *job;
     struct archive *archive;
@@ -86,9 +89,18 @@ static bool add_file(struct arena *arena, struct writer *writer, size_t index)
     if (!S_ISREG(info.st_mode))
         return error_set(writer->err, "cannot pack %s: it is not a regular file", path);
     mode_t mode = S_IFREG | (info.st_mode & S_IXUSR ? 0755 : 0644);
-    return (job->kind == ARCHIVE_ZIP || add_new_folders(arena, writer, name, previous)) &&
-           add_header(writer, name, mode, info.st_size) &&
-           file_stream(path, add_data, writer, writer->err);
+    bool stored = job->stored && info.st_size >= LARGE_FILE &&
+                  str_starts(job->files.items[index], job->stored);
+    if (job->kind == ARCHIVE_ZIP)
+        (stored ? archive_write_zip_set_compression_store
+                : archive_write_zip_set_compression_deflate)(writer->archive);
+    else if (!add_new_folders(arena, writer, name, previous))
+        return false;
+    bool apart = stored && writer->compressor;
+    return add_header(writer, name, mode, info.st_size) &&
+           (!apart || compressor_cut(writer->compressor, true, writer->err)) &&
+           file_stream(path, add_data, writer, writer->err) &&
+           (!apart || compressor_cut(writer->compressor, false, writer->err));
 }
 
 static bool write_all(struct writer *writer)
@@ -97,6 +109,7 @@ static bool write_all(struct writer *writer)
     /* GNU's tar format stores names as bytes, where pax would convert them by the locale. */
     int format = writer->job->kind == ARCHIVE_ZIP ? ARCHIVE_FORMAT_ZIP : ARCHIVE_FORMAT_TAR_GNUTAR;
     if (archive_write_set_format(archive, format) != ARCHIVE_OK ||
+        (writer->compressor && archive_write_set_bytes_per_block(archive, 0) != ARCHIVE_OK) ||
         archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
         archive_write_open(archive, writer, NULL, write_output, NULL) != ARCHIVE_OK)
         return fail(writer);

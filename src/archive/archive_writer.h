@@ -19,6 +19,7 @@ struct archive_job {
     const char *const *paths; /* where each of those is, if not under `root`; or NULL */
     const char *top;          /* the folder that holds them in the archive, or "" */
     int64_t mtime;            /* of every file; 0 leaves a zip's at its earliest date */
+    const char *stored;       /* large files whose names start so are not compressed; or NULL */
 };
 
 bool archive_create(const struct archive_job *job, const char *path, struct digest *digest,

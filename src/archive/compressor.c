@@ -18,7 +18,7 @@ struct block {
     char *plain, *packed;
     size_t plain_len, packed_len;
     pthread_t thread;
-    bool threaded, failed;
+    bool stored, threaded, failed;
 };
 
 struct compressor {
@@ -26,6 +26,7 @@ struct compressor {
     void *context;
     struct block *ring;
     size_t count, current;
+    bool stored;
 };
 
 struct compressor *compressor_start(struct arena *arena, enum compression kind,
@@ -33,8 +34,8 @@ struct compressor *compressor_start(struct arena *arena, enum compression kind,
 {
     size_t count = parallel_count() + SPARE_BLOCKS;
     struct compressor *compressor = arena_alloc(arena, 1, sizeof *compressor);
-    *compressor = (struct compressor){output, context,
-                                      arena_alloc(arena, count, sizeof(struct block)), count, 0};
+    *compressor = (struct compressor){
+        output, context, arena_alloc(arena, count, sizeof(struct block)), .count = count};
     for (size_t i = 0; i < count; i++)
         compressor->ring[i] = (struct block){.kind = kind,
                                              .plain = arena_alloc(arena, BLOCK_SIZE, 1),
@@ -42,23 +43,45 @@ struct compressor *compressor_start(struct arena *arena, enum compression kind,
     return compressor;
 }
 
-static bool add_filter(struct archive *archive, enum compression kind)
+static bool add_filter(struct archive *archive, const struct block *block)
 {
-    if (kind == COMPRESSION_ZSTD)
+    if (block->kind == COMPRESSION_ZSTD)
         return archive_write_add_filter_zstd(archive) == ARCHIVE_OK;
     return archive_write_add_filter_gzip(archive) == ARCHIVE_OK &&
-           archive_write_set_filter_option(archive, "gzip", "timestamp", NULL) == ARCHIVE_OK;
+           archive_write_set_filter_option(archive, "gzip", "timestamp", NULL) == ARCHIVE_OK &&
+           (!block->stored || archive_write_set_filter_option(archive, "gzip", "compression-level",
+                                                              "0") == ARCHIVE_OK);
+}
+
+/* zstd has no level that only stores, so this writes a frame of raw blocks (RFC 8878, 3.1.1). */
+static void store_as_zstd(struct block *block)
+{
+    enum { RAW_SIZE = 1 << 17 };
+    static const unsigned char header[] = {0x28, 0xb5, 0x2f, 0xfd, 0, 7 << 3 /* window 2^17 */};
+    char *out = mempcpy(block->packed, header, sizeof header);
+    for (size_t done = 0, len; done < block->plain_len; done += len) {
+        len = block->plain_len - done < RAW_SIZE ? block->plain_len - done : RAW_SIZE;
+        size_t size_and_last = len << 3 | (done + len == block->plain_len);
+        for (int shift = 0; shift < 24; shift += 8)
+            *out++ = (char)(size_and_last >> shift);
+        out = mempcpy(out, block->plain + done, len);
+    }
+    block->packed_len = (size_t)(out - block->packed);
 }
 
 /* libarchive's raw format is its filters with nothing around them. */
 static void *compress_block(void *argument)
 {
     struct block *block = argument;
+    if (block->stored && block->kind == COMPRESSION_ZSTD) {
+        store_as_zstd(block);
+        return NULL;
+    }
     struct archive *archive = archive_write_new();
     struct archive_entry *entry = archive_entry_new();
     archive_entry_set_filetype(entry, AE_IFREG);
     block->failed = archive_write_set_format_raw(archive) != ARCHIVE_OK ||
-                    !add_filter(archive, block->kind) ||
+                    !add_filter(archive, block) ||
                     archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
                     archive_write_open_memory(archive, block->packed, PACKED_SIZE,
                                               &block->packed_len) != ARCHIVE_OK ||
@@ -82,6 +105,7 @@ static bool advance(struct compressor *compressor, struct error *err)
 {
     struct block *block = &compressor->ring[compressor->current];
     if (block->plain_len) {
+        block->stored = compressor->stored;
         block->threaded = pthread_create(&block->thread, NULL, compress_block, block) == 0;
         if (!block->threaded)
             compress_block(block); /* at the limit on processes */
@@ -113,6 +137,13 @@ bool compressor_add(void *context, const void *data, size_t len, struct error *e
             return false;
     }
     return true;
+}
+
+bool compressor_cut(struct compressor *compressor, bool stored, struct error *err)
+{
+    bool ok = advance(compressor, err);
+    compressor->stored = stored;
+    return ok;
 }
 
 bool compressor_finish(struct compressor *compressor, struct error *err)

@@ -14,6 +14,8 @@ struct compressor *compressor_start(struct arena *arena, enum compression kind,
 
 /* A file_consumer. */
 bool compressor_add(void *context, const void *data, size_t len, struct error *err);
+/* Ends the block. Those that follow are `stored` as they are, or compressed. */
+bool compressor_cut(struct compressor *compressor, bool stored, struct error *err);
 bool compressor_finish(struct compressor *compressor, struct error *err);
 
 /* Waits for its threads. Call it before freeing the arena, whatever has failed. */

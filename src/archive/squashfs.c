@@ -38,8 +38,8 @@ static bool run_tool(struct arena *arena, const char *const *argv, struct proc_r
 }
 
 /* gzip is the one compressor that every cluster's kernel mounts. */
-bool squashfs_write(const char *root, const char *path, uint64_t offset, int64_t mtime,
-                    struct error *err)
+bool squashfs_write(const char *root, const char *stored, const char *path, uint64_t offset,
+                    int64_t mtime, struct error *err)
 {
     SCRATCH(scratch);
     const char *date = str_format(scratch, "%" PRId64, mtime);
@@ -50,6 +50,8 @@ bool squashfs_write(const char *root, const char *path, uint64_t offset, int64_t
     strvec_add(scratch, &argv, "-comp", "gzip", "-Xcompression-level", "6", "-mem", "128M");
     strvec_add(scratch, &argv, "-processors", str_format(scratch, "%zu", parallel_count()),
                "-offset", str_format(scratch, "%" PRIu64, offset));
+    strvec_add(scratch, &argv, "-action",
+               str_format(scratch, "uncompressed @ subpathname(%s)", stored));
     struct proc_result result;
     return tree_set_modes(root, err) && dir_make(path_dir(scratch, path), err) &&
            run_tool(scratch, argv.items, &result, err);

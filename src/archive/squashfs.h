@@ -10,9 +10,10 @@
 bool squashfs_can_write(struct error *err);
 
 /* Writes the folder's content to `path`, from `offset` on. The bytes depend only on the files'
- * names, contents, whether they are executable, and `mtime`. A failure may leave a partial file. */
-bool squashfs_write(const char *root, const char *path, uint64_t offset, int64_t mtime,
-                    struct error *err);
+ * names, contents, whether they are executable, and `mtime`. A failure may leave a partial file.
+ * What is in its folder `stored`, a plain name, is not compressed. */
+bool squashfs_write(const char *root, const char *stored, const char *path, uint64_t offset,
+                    int64_t mtime, struct error *err);
 
 bool squashfs_is_image(const char *path);
 

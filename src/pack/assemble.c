@@ -154,7 +154,7 @@ bool contents_assemble(struct contents *contents, struct error *err)
     const char *root = contents->root;
     char *sbom;
     return contents_assemble_python(contents, err) && add_files(scratch, contents, err) &&
-           add_built(scratch, contents, BUILT_TREE, err) &&
+           add_built(scratch, contents, BUILT_TREE, err) && models_add(scratch, contents, err) &&
            activation_add(scratch, contents, err) &&
            file_write_text(path_join(scratch, root, "bundle.json"),
                            contents_describe(scratch, contents), err) &&

@@ -66,6 +66,10 @@ char *activation_lines(struct arena *arena, const struct contents *contents, con
 bool environment_add(struct arena *arena, const struct contents *contents, struct error *err);
 bool wheelhouse_add(struct arena *arena, const struct contents *contents, struct error *err);
 
+/* models/, with the manifest's repositories from the Hugging Face Hub. */
+#define MODELS_FOLDER "models"
+bool models_add(struct arena *arena, const struct contents *contents, struct error *err);
+
 /* An Apptainer or Singularity image. Writing one needs neither, and no network.
  * The image holds the bundle as /opt/NAME, activated, and around it this machine's glibc and shell.
  * A failure may leave a partial file. */

@@ -60,14 +60,15 @@ static bool write_file(const struct packing *packing, const char *path, struct d
     const struct contents *contents = &packing->contents;
     const struct pack_format *format = packing->format;
     struct archive_job job = {format->archive, contents->root, .top = contents->manifest->name,
-                              contents->mtime};
+                              contents->mtime, .stored = MODELS_FOLDER "/"};
     if (format->kind == PACK_ARCHIVE)
         return dir_list_tree(packing->arena, job.root, &job.files, err) &&
                archive_create(&job, path, digest, err);
     if (format->kind == PACK_UPDATE)
         return update_write(packing->since, job.root, path, err) && sha256_file(path, digest, err);
-    return (format->kind == PACK_SIF ? sif_write(contents, path, err)
-                                     : squashfs_write(job.root, path, 0, job.mtime, err)) &&
+    return (format->kind == PACK_SIF
+                ? sif_write(contents, path, err)
+                : squashfs_write(job.root, MODELS_FOLDER, path, 0, job.mtime, err)) &&
            sha256_file(path, digest, err);
 }
 

@@ -15,21 +15,49 @@
 /* Change this whenever the same files would be installed to other bytes. */
 #define LAYOUT "environment 1"
 
-#define VENV_HOOK "src/pack/files/_fabuild_venv.py"
+/* Modules of src/pack/files, each with the line that Python runs as it starts, in a virtual
+ * environment that sees the bundle's packages too. */
+static const struct hook {
+    const char *module, *line;
+    bool for_models;
+} hooks[] = {
+    {"_fabuild_venv",
+     "import sys; sys.prefix == sys.base_prefix or __import__(\"_fabuild_venv\")\n", false},
+    {"_fabuild_models", "import _fabuild_models\n", true},
+};
 
-/* Python runs this line as it starts, in a virtual environment that sees the bundle's packages too.
- */
-static const char venv_line[] =
-    "import sys; sys.prefix == sys.base_prefix or __import__(\"_fabuild_venv\")\n";
+/* NULL if the bundle has no use for it. */
+static const char *hook_source(struct arena *arena, const struct contents *contents,
+                               const struct hook *hook)
+{
+    return hook->for_models && contents->manifest->models.len == 0
+               ? NULL
+               : str_format(arena, "%s/src/pack/files/%s.py", contents->data_dir, hook->module);
+}
+
+static bool add_hooks(struct arena *arena, const struct contents *contents, const char *site,
+                      struct error *err)
+{
+    for (const struct hook *hook = hooks; hook < hooks + ARRAY_LEN(hooks); hook++) {
+        const char *source = hook_source(arena, contents, hook);
+        if (source &&
+            !(file_copy(source, path_join(arena, site, path_base(source)), 0666, err) &&
+              file_write_text(str_format(arena, "%s/%s.pth", site, hook->module), hook->line, err)))
+            return false;
+    }
+    return true;
+}
 
 static bool make_key(struct arena *arena, const struct contents *contents, struct digest *out,
                      struct error *err)
 {
     const struct lock_python *python = &contents->lock.python;
     struct strvec inputs = {0};
-    if (!sha256_file(path_join(arena, contents->data_dir, VENV_HOOK), out, err))
-        return false;
-    strvec_add(arena, &inputs, LAYOUT, FABUILD_VERSION, python->version, str_dup(arena, out->hex));
+    strvec_add(arena, &inputs, LAYOUT, FABUILD_VERSION, python->version);
+    for (size_t i = 0; i < ARRAY_LEN(hooks); i++) {
+        const char *source = hook_source(arena, contents, &hooks[i]);
+        strvec_add(arena, &inputs, source ? file_read_optional(arena, source) : "");
+    }
     artifacts_add_hashes(arena, &inputs, &python->interpreter);
     artifacts_add_hashes(arena, &inputs, &python->compiler);
     artifacts_add_hashes(arena, &inputs, &python->wheels);
@@ -55,9 +83,7 @@ static bool install(void *context, const char *prefix, struct error *err)
         vec_push(scratch, &wheels, *wheel);
     const char *site = path_join(scratch, prefix, wheel_site_packages(scratch, python->version));
     return ok && conda_parts_install(scratch, python, prefix, err) &&
-           file_copy(path_join(scratch, contents->data_dir, VENV_HOOK),
-                     path_join(scratch, site, path_base(VENV_HOOK)), 0666, err) &&
-           file_write_text(path_join(scratch, site, "_fabuild_venv.pth"), venv_line, err) &&
+           add_hooks(scratch, contents, site, err) &&
            wheels_install(&wheels, prefix, python->version, err) &&
            tree_resolve_links(prefix, err) && byte_code_compile(prefix, python->version, err);
 }

@@ -121,6 +121,19 @@ static void put_locked(struct arena *arena, struct json_writer *json,
                                                  .sha256 = &source->sha256});
 }
 
+static void put_models(struct arena *arena, struct json_writer *json, const struct lock *lock)
+{
+    vec_each (model, &lock->hub.models) {
+        const struct artifact *file = &model->files.items[0];
+        bool is_model = str_eq(model->asked.type, MODEL_TYPE);
+        put_component(json, NULL,
+                      (struct component){is_model ? "machine-learning-model" : "data", file->name,
+                                         model->commit, "required",
+                                         source_hub.purl(arena, file, model->commit), "name",
+                                         .licence = file->license});
+    }
+}
+
 static void put_tools(struct arena *arena, struct json_writer *json,
                       const struct contents *contents)
 {
@@ -156,6 +169,7 @@ bool contents_sbom(struct arena *arena, const struct contents *contents, char **
     if (!put_own_parts(arena, &json, contents, err))
         return false;
     put_locked(arena, &json, contents);
+    put_models(arena, &json, &contents->lock);
     put_tools(arena, &json, contents);
     *out = json_text(&json);
     return true;

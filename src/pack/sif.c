@@ -110,7 +110,9 @@ static bool write_root(const struct contents *contents, const char *system, cons
     if (!dir_replace(contents->root, place, err))
         return false;
     struct error later;
-    bool ok = squashfs_write(system, path, DATA_AT, contents->mtime, err);
+    SCRATCH(scratch);
+    const char *models = path_join(scratch, "opt", contents->manifest->name, MODELS_FOLDER);
+    bool ok = squashfs_write(system, models, path, DATA_AT, contents->mtime, err);
     return dir_replace(place, contents->root, ok ? err : &later) && ok;
 }
 

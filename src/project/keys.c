@@ -188,5 +188,7 @@ const struct key manifest_keys[] = {
     {"python", .object = python_keys},
     {"recipes", .read = read_recipe, .list = true},
     {"sources", .object = source_keys, .list = true, .may_be_empty = true, .finish = add_source},
+    {"models", .read = model_read_repo, .object = model_keys, .finish = model_finish, .list = true,
+     .may_be_empty = true},
     {0},
 };

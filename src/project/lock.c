@@ -79,6 +79,7 @@ struct lock lock_for(const struct manifest *manifest)
                  manifest->target.cpu, compat_sysroot(glibc ? glibc : COMPAT_OLDEST_GLIBC),
                  manifest->target.os, HOST_CPU},
         .sources = manifest->sources,
+        .hub.asked = manifest->models,
         .python.version = manifest->python.version,
     };
     if (lock.python.version)
@@ -90,7 +91,8 @@ static void add_files(struct arena *arena, struct artifacts *files, const struct
 {
     vec_each (item, list) {
         vec_push(arena, files, *item);
-        files->items[files->len - 1].set = item->source == SOURCE_CONDA ? list : NULL;
+        files->items[files->len - 1].set =
+            item->source == SOURCE_CONDA || item->source == SOURCE_HUB ? list : NULL;
     }
 }
 
@@ -150,6 +152,9 @@ struct artifacts lock_list_files(struct arena *arena, const struct lock *lock)
         vec_push(arena, &files,
                  (struct artifact){source->name, .file = source->name, .sha256 = source->sha256,
                                    .source = SOURCE_URL});
+    add_files(arena, &files, &lock->hub.client);
+    vec_each (model, &lock->hub.models)
+        add_files(arena, &files, &model->files);
     drop_repeats(&files);
     return files;
 }

@@ -5,7 +5,8 @@
 
 #include "project/manifest.h"
 
-enum { LOCK_FORMAT = 1 };
+/* A lock has the oldest format that can hold it. */
+enum { LOCK_FIRST_FORMAT = 1, LOCK_FORMAT = 2 };
 
 /* The packages that a toolchain is asked for by. */
 #define CONDA_NVCC "cuda-nvcc-impl"
@@ -14,7 +15,7 @@ enum { LOCK_FORMAT = 1 };
 #define CONDA_PYTHON "python"
 
 /* In the order in which they resolve. store/sources has a module for each. */
-enum source_kind { SOURCE_NVIDIA, SOURCE_CONDA, SOURCE_PYPI, SOURCE_URL, SOURCE_COUNT };
+enum source_kind { SOURCE_NVIDIA, SOURCE_CONDA, SOURCE_PYPI, SOURCE_URL, SOURCE_HUB, SOURCE_COUNT };
 
 /* A file that a lock names: a package of conda-forge or NVIDIA, a wheel, a source package, or one
  * of the manifest's sources. */
@@ -26,7 +27,7 @@ struct artifact {
     uint64_t size;                /* 0 if unknown */
     struct digest sha256;
     enum source_kind source;
-    const struct artifacts *set; /* from lock_list_files: the conda packages it was solved with */
+    const struct artifacts *set; /* from lock_list_files: those it was solved with */
 
     /* Where a source package is, if it is no file on an index. */
     const char *folder; /* from the manifest's. It is not in the store: see project_folder_digest */
@@ -58,6 +59,22 @@ struct lock_python {
     struct lock_sdists sdists; /* each Python recipe's package, and those that have no wheel */
 };
 
+struct lock_model {
+    struct model asked;
+    const char *commit;
+    /* Each has the repository as its name, the commit as its version, the type as its subdir, and
+     * its path as its file. */
+    struct artifacts files;
+};
+
+struct lock_models VEC(struct lock_model);
+
+struct lock_hub {
+    struct model_list asked; /* the manifest's; not in a lock that was loaded */
+    struct artifacts client; /* huggingface_hub and a Python for it */
+    struct lock_models models;
+};
+
 struct lock {
     /* What was asked of the solver. The lock is stale once the manifest asks for something else. */
     struct lock_pins {
@@ -68,6 +85,7 @@ struct lock {
     struct artifacts toolchain; /* empty for a system toolchain */
     struct source_list sources; /* the manifest's, without their URLs */
     struct lock_python python;
+    struct lock_hub hub;
 };
 
 /* Beside the manifest: for a.json, a.fabuild.lock if there is one, and otherwise fabuild.lock. */
@@ -112,10 +130,22 @@ void artifacts_add_hashes(struct arena *arena, struct strvec *inputs, const stru
 /* A sentence on the first difference, or NULL if `have` serves for `want`. */
 const char *lock_pins_differ(struct arena *arena, const struct lock *have, const struct lock *want);
 const char *lock_python_differs(const struct lock *have, const struct lock *want);
+const char *lock_models_differ(const struct lock *have, const struct lock *want);
 /* The same, if a wheel or source package in a local folder is no longer the one that is locked. */
 const char *lock_local_differs(struct arena *arena, const struct lock *have,
                                const struct manifest *manifest);
 /* The same, for the whole lock but for local files. */
 const char *lock_differs(struct arena *arena, const struct lock *have, const struct lock *want);
+
+/* What a lock has that serves for that model: its commit and files, its commit, or nothing. */
+struct lock_model lock_model_kept(const struct lock *lock, const struct model *asked);
+
+struct value;
+bool lock_models_read(struct arena *arena, const struct value *list, struct lock_models *out,
+                      struct error *err);
+/* Fills in "commit" and "files". */
+bool lock_model_read_content(struct arena *arena, const struct value *object, bool may_lack_hashes,
+                             struct lock_model *model, struct error *err);
+void lock_models_put(struct json_writer *json, const struct lock_models *models);
 
 #endif

@@ -160,7 +160,9 @@ static bool read_content(struct arena *arena, const struct value *top, struct lo
         return bad_member(arena, top, "pins", err);
     if (!read_fields(arena, pins, pin_fields, &lock->pins, err) ||
         !read_files(arena, value_get(top, "toolchain"), package_fields, &lock->toolchain, err) ||
-        (python && !read_python(arena, python, &lock->python, err)))
+        (python && !read_python(arena, python, &lock->python, err)) ||
+        !read_files(arena, value_get(top, "hub_client"), package_fields, &lock->hub.client, err) ||
+        !lock_models_read(arena, value_get(top, "models"), &lock->hub.models, err))
         return false;
     if (lock->toolchain.len == 0 && !str_eq(lock->pins.from, FROM_SYSTEM))
         return bad_member(arena, top, "toolchain", err);
@@ -263,7 +265,7 @@ static void put_python(struct json_writer *json, const struct lock_python *pytho
 bool lock_save(struct arena *arena, const char *path, const struct lock *lock, struct error *err)
 {
     struct json_writer json = json_document(arena);
-    json_put_int(&json, "format", LOCK_FORMAT);
+    json_put_int(&json, "format", lock->hub.models.len ? LOCK_FORMAT : LOCK_FIRST_FORMAT);
     json_begin_object(&json, "pins");
     put_fields(&json, pin_fields, &lock->pins);
     json_end(&json);
@@ -271,6 +273,10 @@ bool lock_save(struct arena *arena, const char *path, const struct lock *lock, s
     put_files(&json, "toolchain", &lock->toolchain);
     if (lock->python.version)
         put_python(&json, &lock->python);
+    if (lock->hub.models.len) {
+        put_files(&json, "hub_client", &lock->hub.client);
+        lock_models_put(&json, &lock->hub.models);
+    }
 
     json_begin_array(&json, "sources");
     vec_each (source, &lock->sources) {

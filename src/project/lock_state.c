@@ -19,6 +19,8 @@ const char *lock_differs(struct arena *arena, const struct lock *have, const str
     const char *difference = lock_pins_differ(arena, have, want);
     if (!difference)
         difference = lock_python_differs(have, want);
+    if (!difference)
+        difference = lock_models_differ(have, want);
     bool same = have->sources.len == want->sources.len;
     for (size_t i = 0; same && i < have->sources.len; i++) {
         const struct source *had = &have->sources.items[i], *wanted = &want->sources.items[i];

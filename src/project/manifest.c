@@ -101,6 +101,13 @@ char *manifest_to_json(struct arena *arena, const struct manifest *manifest)
     json_put_strings(&json, "recipes", &manifest->recipes);
     if (manifest->sources.len)
         put_sources(&json, &manifest->sources);
+    if (manifest->models.len)
+        json_begin_array(&json, "models");
+    vec_each (model, &manifest->models) {
+        json_begin_object(&json, NULL);
+        model_put(&json, model);
+        json_end(&json);
+    }
     return json_text(&json);
 }
 

@@ -3,6 +3,7 @@
 #define PROJECT_MANIFEST_H
 
 #include "core/sha256.h"
+#include "project/model.h"
 #include "project/requirement.h"
 #include "target/platform.h"
 #include "target/sm.h"
@@ -27,7 +28,8 @@ enum recipe_kind {
     RECIPE_MAKE,    /* a tarball from the manifest's sources, built with make */
 };
 
-/* A diff, or a Python program. As it was when the recipe was read, so that one command sees one content. */
+/* A diff, or a Python program. As it was when the recipe was read, so that one command sees one
+ * content. */
 struct patch {
     const char *path; /* absolute */
     char *data;
@@ -129,6 +131,7 @@ struct manifest {
     struct strvec recipes;           /* as the manifest names them: by name or by path */
     struct recipe_list recipe_files; /* those, read */
     struct source_list sources;
+    struct model_list models;
 };
 
 /* Reads a manifest and checks it. Whatever is wrong with it is a usage error. */

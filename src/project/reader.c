@@ -46,15 +46,10 @@ static bool check_known(struct reader *r, const struct value *member, const stru
     return value_blame(r->arena, member, r->err);
 }
 
-static bool read_one(struct reader *r, const struct value *value, const struct key *key)
+static bool read_value(struct reader *r, const struct value *value, const struct key *key)
 {
-    if (key->object) {
-        if (!read_object(r, value, key->object))
-            return false;
-        if (key->finish)
-            key->finish(r);
-        return true;
-    }
+    if (key->object && !(key->read && value->text))
+        return read_object(r, value, key->object);
     r->where = str_format(r->arena, "%s: %s", r->path, value_path(r->arena, value));
     r->value = value;
     r->placed = false;
@@ -63,6 +58,15 @@ static bool read_one(struct reader *r, const struct value *value, const struct k
     else if (key->read(r, value->text ? str_trim(r->arena, value->text) : ""))
         return true;
     return r->placed ? false : error_place(r->err, r->where);
+}
+
+static bool read_one(struct reader *r, const struct value *value, const struct key *key)
+{
+    if (!read_value(r, value, key))
+        return false;
+    if (key->finish)
+        key->finish(r);
+    return true;
 }
 
 static bool read_member(struct reader *r, const struct value *value, const struct key *key)

@@ -14,6 +14,7 @@ struct reader {
     /* What is being filled. */
     struct manifest *manifest;
     struct source source;
+    struct model model;
     struct recipe *recipe;
 
     const struct value *value; /* the one being read */
@@ -30,7 +31,7 @@ struct key {
     const char *example;              /* set if the key is required */
     value_reader *read;               /* for a string or number */
     const struct key *object;         /* for an object */
-    void (*finish)(struct reader *r); /* called after each such object; may be NULL */
+    void (*finish)(struct reader *r); /* called after each such value; may be NULL */
     bool any;                         /* `read` takes any kind of value, and looks at r->value */
     bool list, may_be_empty; /* a list of such values; a lone one stands for a list of one */
 };
@@ -53,7 +54,10 @@ value_reader read_ignored, read_schema;
 
 /* The manifest's keys: what each may hold, and how that is put into normal form. */
 bool read_sm(struct reader *r, const char *text);
-extern const struct key manifest_keys[], python_keys[];
+extern const struct key manifest_keys[], python_keys[], model_keys[];
+/* An entry of "models" may be just its "repo". */
+value_reader model_read_repo;
+void model_finish(struct reader *r);
 /* In their normal order; ends with NULL. */
 extern const char *const manifest_dtypes[];
 

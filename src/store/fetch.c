@@ -6,7 +6,7 @@
 #include "core/version.h"
 #include "store/download.h"
 #include "store/prefix.h"
-#include "store/sources/source.h"
+#include "store/sources/hub.h"
 
 #include <gnu/libc-version.h>
 
@@ -151,7 +151,7 @@ static bool fill(struct job *job, const struct lock *lock, struct error *err)
 
 enum part { PART_TOOLCHAIN, PART_PYTHON };
 
-static bool resolve(struct job *job, enum part part, struct lock *lock, struct error *err)
+static bool may_resolve(struct job *job, struct error *err)
 {
     struct fetch *fetch = &job->fetch;
     if (job->offline) {
@@ -159,7 +159,13 @@ static bool resolve(struct job *job, enum part part, struct lock *lock, struct e
         return error_hint(err, "on a machine with a network, run: %s",
                           manifest_command(fetch->arena, fetch->manifest, "fetch"));
     }
-    if (!lock_store(job, err))
+    return lock_store(job, err);
+}
+
+static bool resolve(struct job *job, enum part part, struct lock *lock, struct error *err)
+{
+    struct fetch *fetch = &job->fetch;
+    if (!may_resolve(job, err))
         return false;
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
         const struct source_type *source = source_types[i];
@@ -177,6 +183,26 @@ static bool resolve(struct job *job, enum part part, struct lock *lock, struct e
     return true;
 }
 
+static bool update_models(struct job *job, const struct lock *old, struct lock_hub *hub,
+                          struct error *err)
+{
+    struct fetch *fetch = &job->fetch;
+    fetch->hub_client = &hub->client;
+    if (hub->asked.len)
+        hub->client = old->hub.client;
+    vec_each (asked, &hub->asked) {
+        struct lock_model model = lock_model_kept(old, asked);
+        if (model.files.len == 0 &&
+            !(may_resolve(job, err) &&
+              (hub->client.len || hub_resolve_client(fetch, &hub->client, err)) &&
+              fill(job, &(struct lock){.hub.client = hub->client}, err) &&
+              hub_resolve(fetch, &model, err)))
+            return false;
+        vec_push(fetch->arena, &hub->models, model);
+    }
+    return true;
+}
+
 /* The toolchain and the Python environment are each kept for as long as they serve. */
 static bool update_lock(struct job *job, const struct fetch_options *options, struct lock *lock,
                         struct error *err)
@@ -190,6 +216,9 @@ static bool update_lock(struct job *job, const struct fetch_options *options, st
     }
     bool reuse = !options->update && file_exists(path);
     if (reuse && !lock_load(arena, path, old, err))
+        return false;
+
+    if (!update_models(job, reuse ? old : &(struct lock){0}, &lock->hub, err))
         return false;
 
     bool same_pins = reuse && !lock_pins_differ(arena, old, lock);

@@ -9,7 +9,8 @@
 build_offline() {
     fetched_project
     edit_manifest '.python = {version: "3.12", compiler: true,
-        requirements: ["torch==2.6.0", "transformers", "flash-attn"]}'
+        requirements: ["torch==2.6.0", "transformers", "flash-attn"]}
+        | .models = ["sentence-transformers/all-MiniLM-L6-v2"]'
     expect 0 fabuild fetch
     mkdir cache
     cp -rl "$FABUILD_CACHE/store" cache || cp -r "$FABUILD_CACHE/store" cache
@@ -38,6 +39,12 @@ test_torch_and_transformers_work_from_a_moved_read_only_bundle() {
 import torch, transformers, flash_attn
 print(torch.__version__, torch.version.cuda, flash_attn.__version__)'
     has "$OUT" "2.6.0+cu124 12.4 2.8.3"
+    expect 0 "${on_node[@]}" "moved again/bin/python" -c '
+from transformers import AutoModel, AutoTokenizer
+name = "sentence-transformers/all-MiniLM-L6-v2"
+words = AutoTokenizer.from_pretrained(name)("a cat", return_tensors="pt")
+print(AutoModel.from_pretrained(name)(**words).last_hidden_state.shape)'
+    has "$OUT" "[1, 4, 384]"
     expect 0 "${on_node[@]}" "moved again/bin/torchrun" --help
     has "$OUT" nproc-per-node
 

@@ -14,6 +14,7 @@ struct fetch {
     const char *python; /* the locked interpreter, for a source that `runs_python` */
     const char *python_version;
     struct project_tools tools; /* likewise */
+    const struct artifacts *hub_client;
     /* The lock so far, or NULL. Its versions are kept where they fit. */
     const struct lock_python *earlier;
 };
@@ -32,11 +33,11 @@ struct source_type {
     /* Lays a package over what is in `dir`, for use once that has been renamed to `prefix`. */
     bool (*unpack)(struct arena *arena, const struct artifact *package, const char *archive,
                    const char *dir, const char *prefix, struct error *err);
-    /* Its Package URL, for the SBOM. `version` is escaped already. */
+    /* Its Package URL, for the SBOM. `version` is escaped already. May give NULL. */
     const char *(*purl)(struct arena *arena, const struct artifact *package, const char *version);
 };
 
-extern const struct source_type source_nvidia, source_conda, source_pypi;
+extern const struct source_type source_nvidia, source_conda, source_pypi, source_hub;
 /* By enum source_kind. */
 extern const struct source_type *const source_types[SOURCE_COUNT];
 

@@ -15,4 +15,5 @@ const struct source_type *const source_types[SOURCE_COUNT] = {
     [SOURCE_CONDA] = &source_conda,
     [SOURCE_PYPI] = &source_pypi,
     [SOURCE_URL] = &(const struct source_type){.url = manifest_url},
+    [SOURCE_HUB] = &source_hub,
 };
