@@ -1,5 +1,5 @@
 # make demo  takes DEMO_MANIFEST from nothing to a checked bundle, in build/demo. It needs a network
-#            and a conda client, and no GPU.
+#            and Python or a conda client, and no GPU.
 DEMO_MANIFEST = manifests/a800.json
 DEMO = $(BUILD)/demo
 DEMO_NAME = $(basename $(notdir $(DEMO_MANIFEST)))

@@ -93,7 +93,9 @@ static void check_conda(struct doctor *doctor)
     const char *client;
     struct error err;
     if (conda_find_client(doctor->arena, &client, &err))
-        doctor_add(doctor, DOCTOR_OK, "conda", "%s", client);
+        doctor_add(doctor, DOCTOR_OK, "conda", "%s",
+                   str_ends(client, ".py") ? "none on PATH; fetch gets py-rattler with pip"
+                                           : client);
     else
         doctor_add_error(doctor, DOCTOR_WARNING, "conda", &err);
 }

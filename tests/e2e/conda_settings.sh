@@ -50,4 +50,20 @@ test_the_users_package_cache_and_solver_settings_change_nothing() {
     CONDA_DEPS_MODIFIER=no_deps MAMBA_PLATFORM=osx-64 CONDA_DRY_RUN=1 TMPDIR=$PWD/gone fetches_all
 }
 
+test_without_a_client_pip_gets_one_and_the_lock_is_the_same() {
+    slow
+    site
+    unset https_proxy
+    printf 'channels: ["%s"]\n' "$CHANNEL" >~/.condarc
+    fetches_all
+    mv fabuild.lock with-a-client
+    rm -r cache
+    mkdir bin
+    ln -s "$(python3 -c 'import sys; print(sys.executable)')" bin/python3
+    expect 0 without_client "$(type -P env)" PATH="$BUILD/bin:$PWD/bin" fabuild fetch
+    has "$ERR" "with py-rattler"
+    has "$OUT" '5 of 5 files downloaded'
+    cmp fabuild.lock with-a-client
+}
+
 run_tests "$@"

@@ -12,6 +12,8 @@
 
 enum { QUOTED_LINES_MAX = 12 };
 
+#define OWN_CLIENT "rattler_client.py"
+
 #define CACHED_ELSEWHERE "If /etc/conda sets pkgs_dirs, use micromamba: conda cannot leave it out."
 
 static char *work_path(struct arena *arena, const struct store *store, const char *name)
@@ -30,12 +32,21 @@ bool conda_find_client(struct arena *arena, const char **client, struct error *e
         if (*client && access(*client, X_OK) == 0)
             return true;
     }
+    const char *data;
+    if (proc_find(arena, "python3") && path_data_dir(arena, &data, err)) {
+        *client = path_join(arena, data, "src/store/sources", OWN_CLIENT);
+        return true;
+    }
     error_set(err, "no conda client was found, and the toolchain comes from conda-forge");
-    error_why(err, "fabuild looks for micromamba, mamba and conda on PATH. Your site may have one "
-                   "(module avail conda).\nmicromamba is one file and needs no root: see "
-                   "\"Micromamba Installation\" at mamba.readthedocs.io.");
+    error_why(err, "fabuild looks on PATH for micromamba, mamba or conda, and then for a python3 "
+                   "whose pip can get\npy-rattler. Your site may have one (module avail).");
     return error_hint(err, "put one on PATH; or, to use this machine's nvcc and GCC, set "
                            "\"toolchain.from\" to \"system\"");
+}
+
+const char *conda_client_name(const char *client)
+{
+    return str_ends(client, OWN_CLIENT) ? "py-rattler" : path_base(client);
 }
 
 /* With --json, each client puts its complaint somewhere else. */
@@ -69,9 +80,15 @@ static bool run_client(struct arena *arena, const struct store *store, const str
         !dir_make(work_path(arena, store, "pkgs"), err))
         return false;
     struct strvec argv = {0}, changes = {0};
-    strvec_add(arena, &argv, client, "install");
-    if (!settings_for_conda(arena, client, work_path(arena, store, "rc"), &argv, &changes, err))
-        return false;
+    if (str_ends(client, OWN_CLIENT)) {
+        strvec_add(arena, &argv, "python3", "-B", client, "install");
+        vec_push(arena, &changes,
+                 str_format(arena, "FABUILD_CLIENT_DIR=%s/toolchains", store->cache));
+    } else {
+        strvec_add(arena, &argv, client, "install");
+        if (!settings_for_conda(arena, client, work_path(arena, store, "rc"), &argv, &changes, err))
+            return false;
+    }
     strvec_add(arena, &argv, "--json", "--yes", "--no-pin", "--prefix", prefix,
                "--override-channels", "--channel", FROM_CONDA_FORGE);
     strvec_extend(arena, &argv, args->items);
@@ -93,7 +110,7 @@ static bool run_client(struct arena *arena, const struct store *store, const str
         *answer = NULL;
     if (result.status == 0)
         return true;
-    error_set(err, "%s failed with status %d:", path_base(client), result.status);
+    error_set(err, "%s failed with status %d:", conda_client_name(client), result.status);
     return error_why(err, "%s", complaint(arena, *answer, &result));
 }
 
@@ -149,7 +166,7 @@ const char *conda_exact_spec(struct arena *arena, const struct artifact *package
 {
     const char *dash = strrchr(package->file, '-'), *build = dash ? dash + 1 : "";
     const char *extension = strstr(build, str_ends(build, ".conda") ? ".conda" : ".tar.bz2");
-    return str_format(arena, "%s==%s=%.*s", package->name, package->version,
+    return str_format(arena, "%s ==%s %.*s", package->name, package->version,
                       extension ? (int)(extension - build) : 0, build);
 }
 

@@ -11,6 +11,14 @@
 /* Those whose options and report pip.c is written for. */
 #define PIP_RELEASES "pip>=24,<27"
 
+static bool hint_search(const char *client, const char *package, struct error *err)
+{
+    if (!str_eq(conda_client_name(client), path_base(client)))
+        return error_hint(err, "check the network, and conda-forge's versions of %s", package);
+    return error_hint(err, "check the network and the versions with: %s search -c %s %s",
+                      path_base(client), FROM_CONDA_FORGE, package);
+}
+
 /* It compiles only C, and nvcc never sees it, so any version serves if the pinned one is missing.
  */
 static bool solve_cross(struct arena *arena, const struct store *store,
@@ -41,7 +49,8 @@ static bool resolve_toolchain(const struct fetch *fetch, struct lock *lock, stru
     const char *client, *sysroot = target ? COMPAT_OLDEST_GLIBC : pins->sysroot;
     if (!conda_find_client(arena, &client, err) || !conda_tidy(arena, store, err))
         return false;
-    log_info("resolving CUDA %s and GCC %s with %s", pins->cuda, pins->gcc, path_base(client));
+    log_info("resolving CUDA %s and GCC %s with %s", pins->cuda, pins->gcc,
+             conda_client_name(client));
 
     /* Apart, because some of conda-forge's CUDA packages allow fewer GCCs than nvcc does. The two
      * sets share only GCC's run-time libraries, of which both take the newest. */
@@ -53,11 +62,7 @@ static bool resolve_toolchain(const struct fetch *fetch, struct lock *lock, stru
          !conda_resolve(arena, store, cuda, NULL, &lock->toolchain, err))) {
         error_wrap(err, "cannot resolve CUDA %s, GCC %s and glibc %s on conda-forge", pins->cuda,
                    pins->gcc, pins->sysroot);
-        return error_hint(
-            err,
-            "check the network and these versions with: %s search -c " FROM_CONDA_FORGE
-            " " CONDA_NVCC,
-            path_base(client));
+        return hint_search(client, CONDA_NVCC, err);
     }
     return !target || solve_cross(arena, store, target, lock, err);
 }
@@ -100,7 +105,7 @@ static bool solve_interpreter(const struct fetch *fetch, struct lock *lock, stru
         return error_hint(err, "put one on PATH: Python comes from conda-forge too");
     if (!conda_tidy(arena, store, err))
         return false;
-    log_info("resolving Python %s with %s", version, path_base(client));
+    log_info("resolving Python %s with %s", version, conda_client_name(client));
 
     /* With a libstdc++ for what the pinned GCC builds, since an old node's own will not do. */
     const char *python[] = {str_format(arena, CONDA_PYTHON "=%s", version),
@@ -113,10 +118,7 @@ static bool solve_interpreter(const struct fetch *fetch, struct lock *lock, stru
         (!manifest->python.compiler || solve_compiler(arena, store, glibc, lock, err)))
         return true;
     error_wrap(err, "cannot resolve Python %s for glibc %s on conda-forge", version, glibc);
-    return error_hint(err,
-                      "check the network and the version with: %s search -c " FROM_CONDA_FORGE
-                      " " CONDA_PYTHON,
-                      path_base(client));
+    return hint_search(client, CONDA_PYTHON, err);
 }
 
 static bool names_a_tree(struct arena *arena, const struct manifest *manifest)
