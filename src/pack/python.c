@@ -1,6 +1,7 @@
 /* The two ways that a bundle carries Python packages: installed, in an environment where no file
  * names its own place, or as a wheelhouse. See docs/python-environment.md. */
 #include "archive/tree.h"
+#include "audit/audit.h"
 #include "core/file.h"
 #include "core/log.h"
 #include "core/path.h"
@@ -70,6 +71,23 @@ static bool make_key(struct arena *arena, const struct contents *contents, struc
     return true;
 }
 
+/* libfoo.so.1 was a link to libfoo.so.1.2.3, and is now a copy. The loader asks only for that. */
+static bool drop_long_names(struct arena *arena, const char *prefix, struct error *err)
+{
+    struct binary_list libraries = {0};
+    if (!audit_collect(arena, prefix, "lib", AUDIT_FOREIGN, &libraries, err))
+        return false;
+    vec_each (library, &libraries) {
+        const char *path = path_join(arena, prefix, library->path), *name = library->soname;
+        if (name && strstr(name, ".so.") && !strstr(path, "/site-packages/") &&
+            str_starts(path_base(path), str_format(arena, "%s.", name)) &&
+            file_exists(path_join(arena, path_dir(arena, path), name)) &&
+            !file_remove_tree(path, err))
+            return false;
+    }
+    return true;
+}
+
 static bool install(void *context, const char *prefix, struct error *err)
 {
     const struct contents *contents = context;
@@ -85,7 +103,9 @@ static bool install(void *context, const char *prefix, struct error *err)
     return ok && conda_parts_install(scratch, python, prefix, err) &&
            add_hooks(scratch, contents, site, err) &&
            wheels_install(&wheels, prefix, python->version, err) &&
-           tree_resolve_links(prefix, err) && byte_code_compile(prefix, python->version, err);
+           tree_resolve_links(prefix, err) &&
+           (python->conda.len == 0 || drop_long_names(scratch, prefix, err)) &&
+           byte_code_compile(prefix, python->version, err);
 }
 
 static bool add_launchers(struct arena *arena, const struct contents *contents, const char *prefix,

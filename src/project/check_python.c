@@ -106,6 +106,11 @@ bool manifest_check_python(struct arena *arena, const struct manifest *manifest,
     const struct manifest_python *python = &applied.python;
     if (!check_lines(arena, &applied, err) || !project_file_check(manifest, err))
         return false;
+    if (python->conda.specs.len && python->wheelhouse) {
+        error_usage(err, "a wheelhouse holds only wheels, and %s is a conda package (%s)",
+                    python->conda.specs.items[0].name, python->conda.specs.items[0].where);
+        return error_hint(err, "require it from pip, or set \"python.mode\" to \"environment\"");
+    }
     if (python->compiler && python->wheelhouse)
         return error_usage(err,
                            "a wheelhouse holds only wheels, and no compiler (%s: python.compiler)",

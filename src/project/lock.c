@@ -55,6 +55,7 @@ static struct digest python_request(const struct manifest *manifest)
     strvec_each (group, &python->project.groups)
         vec_push(arena, &lines, str_format(arena, "group %s", group));
     add_requirements(arena, &lines, "require", &python->requirements);
+    add_requirements(arena, &lines, "conda", &python->conda.specs);
     add_requirements(arena, &lines, "constrain", &python->constraints);
     vec_each (recipe, &manifest->recipe_files) {
         if (recipe->kind == RECIPE_KERNELS)
@@ -69,6 +70,15 @@ static struct digest python_request(const struct manifest *manifest)
     strvec_sort(&lines);
     const char *text = strvec_join(arena, &lines, "\n");
     return sha256_bytes(text, strlen(text));
+}
+
+struct strvec lock_conda_specs(struct arena *arena, const struct manifest *manifest)
+{
+    struct strvec specs = {0};
+    vec_each (spec, &manifest->python.conda.specs)
+        strvec_add_once(arena, &specs, spec->text);
+    strvec_sort(&specs);
+    return specs;
 }
 
 struct lock lock_for(const struct manifest *manifest)

@@ -28,6 +28,7 @@ struct artifact {
     struct digest sha256;
     enum source_kind source;
     const struct artifacts *set; /* from lock_list_files: those it was solved with */
+    struct strvec depends;       /* of a conda package that has just been solved for; not saved */
 
     /* Where a source package is, if it is no file on an index. */
     const char *folder; /* from the manifest's. It is not in the store: see project_folder_digest */
@@ -52,7 +53,9 @@ struct lock_sdists VEC(struct lock_sdist);
 struct lock_python {
     const char *version;          /* the manifest's; NULL if there is no Python environment */
     struct digest request;        /* of everything that was asked of the solvers */
-    struct artifacts interpreter; /* python and pip, and what they need */
+    struct artifacts interpreter; /* python, pip and the conda packages, and what they need */
+    struct strvec conda;          /* the conda packages, as they were asked for */
+    struct strvec conda_wheels;   /* what they need and only a wheel may supply, such as torch */
     struct artifacts compiler;    /* what python.compiler adds to those: GCC and a sysroot */
     struct artifacts tools;       /* to read a project: see store/tools.h */
     struct artifacts wheels;
@@ -113,6 +116,9 @@ bool lock_replace(struct arena *arena, const struct manifest *manifest, const st
 /* What a lock may hold as a name or version. These go into paths, URLs and a client's arguments,
  * and a lock or an index may come from anyone. NULL is not one. */
 bool lock_is_plain_word(const char *text);
+
+/* The manifest's conda packages, as a lock has them. */
+struct strvec lock_conda_specs(struct arena *arena, const struct manifest *manifest);
 
 /* The wheels and source packages of the environment. */
 struct artifacts lock_list_dists(struct arena *arena, const struct lock_python *python);

@@ -125,6 +125,19 @@ static bool read_origin(struct arena *arena, const struct value *object, struct 
            bad_member(arena, object, "git", err);
 }
 
+static bool read_words(struct arena *arena, const struct value *object, const char *key, bool plain,
+                       struct strvec *out, struct error *err)
+{
+    const struct value *list = value_get(object, key);
+    for (size_t i = 0; list && i < list->len; i++) {
+        const char *text = list->items[i].text;
+        if (!text || (plain && !lock_is_plain_word(text)))
+            return bad_member(arena, object, key, err);
+        vec_push(arena, out, text);
+    }
+    return true;
+}
+
 static bool read_python(struct arena *arena, const struct value *object, struct lock_python *out,
                         struct error *err)
 {
@@ -134,6 +147,8 @@ static bool read_python(struct arena *arena, const struct value *object, struct 
         !read_digest(arena, object, "request", &out->request, err) ||
         !read_files(arena, value_get(object, "interpreter"), package_fields, &out->interpreter,
                     err) ||
+        !read_words(arena, object, "conda", false, &out->conda, err) ||
+        !read_words(arena, object, "conda_wheels", true, &out->conda_wheels, err) ||
         !read_files(arena, value_get(object, "compiler"), package_fields, &out->compiler, err) ||
         !read_files(arena, value_get(object, "tools"), package_fields, &out->tools, err) ||
         !read_files(arena, value_get(object, "wheels"), dist_fields, &out->wheels, err) ||
@@ -246,6 +261,10 @@ static void put_python(struct json_writer *json, const struct lock_python *pytho
     json_begin_object(json, "python");
     put_fields(json, python_fields, python);
     json_put_string(json, "request", python->request.hex);
+    if (python->conda.len) {
+        json_put_strings(json, "conda", &python->conda);
+        json_put_strings(json, "conda_wheels", &python->conda_wheels);
+    }
     put_files(json, "interpreter", &python->interpreter);
     put_files(json, "compiler", &python->compiler);
     if (python->tools.len)

@@ -57,6 +57,7 @@ static void put_python(struct json_writer *json, const struct manifest_python *p
     put_redacted(json, "requirements", &python->entries);
     put_redacted(json, "extras", &python->project.extras);
     put_redacted(json, "groups", &python->project.groups);
+    put_redacted(json, "conda", &python->conda.entries);
     if (python->index_url)
         json_put_string(json, "index_url", url_redact(json->text.arena, python->index_url));
     put_redacted(json, "extra_index_urls", &python->extra_index_urls);

@@ -92,7 +92,13 @@ struct manifest_python {
         const char *path;     /* a pyproject.toml, uv.lock or pylock.toml among those, or NULL */
         struct digest digest; /* of its text */
         struct strvec extras, groups;
+        const char *python; /* the versions that it, or an environment.yml, states; or NULL */
     } project;
+    struct {
+        struct strvec entries;         /* "conda", as the manifest has it */
+        struct requirement_list specs; /* for the client: those, and an environment.yml's */
+        struct strvec met_by_wheels;   /* the names of those that it is not asked for */
+    } conda;
     struct refusals {
         struct strvec lines;   /* what is wrong with each, and where */
         struct error *first;   /* in full */
@@ -156,6 +162,14 @@ const struct recipe *manifest_recipe_for(const struct manifest *manifest, const 
  * such a file. */
 bool manifest_add_requirements(struct arena *arena, struct manifest *manifest, const char *entry,
                                const char *where, struct error *err);
+
+/* Takes in a conda package, or adds it to the refused lines. */
+void manifest_add_conda(struct arena *arena, struct manifest *manifest, const char *spec,
+                        const char *where);
+/* "ffmpeg >=7" gives "ffmpeg". */
+char *conda_spec_name(struct arena *arena, const char *spec);
+/* The Python package that stands in for a conda package, or NULL. */
+const char *conda_wheel_for(const char *name);
 
 /* Whether a file's name is that of a project file. */
 bool project_file_is(const char *path);

@@ -44,6 +44,13 @@ static bool read_group(struct reader *r, const char *text)
     return add_choice(r, text, &r->manifest->python.project.groups);
 }
 
+static bool read_conda(struct reader *r, const char *text)
+{
+    vec_push(r->arena, &r->manifest->python.conda.entries, text);
+    manifest_add_conda(r->arena, r->manifest, text, r->where);
+    return true;
+}
+
 static bool check_location(struct reader *r, const char *text, bool may_be_path)
 {
     if (!*text || strpbrk(text, "\r\n"))
@@ -102,6 +109,7 @@ const struct key python_keys[] = {
     {"requirements", .read = read_requirement, .list = true, .may_be_empty = true},
     {"extras", .read = read_extra, .list = true, .may_be_empty = true},
     {"groups", .read = read_group, .list = true, .may_be_empty = true},
+    {"conda", .read = read_conda, .list = true, .may_be_empty = true},
     {"index_url", .read = read_index_url},
     {"extra_index_urls", .read = read_extra_index_url, .list = true, .may_be_empty = true},
     {"find_links", .read = read_find_links, .list = true, .may_be_empty = true},

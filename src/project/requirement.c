@@ -117,6 +117,16 @@ const struct requirement *requirement_find(const struct requirement_list *list, 
     return NULL;
 }
 
+const char *requirements_unmet(struct arena *arena, const struct requirement_list *lines)
+{
+    struct buf text = {.arena = arena};
+    vec_each (line, lines)
+        buf_printf(&text, "%s\n  %s (%s)",
+                   text.len ? "" : "\nThese lines cannot be met:", url_redact(arena, line->text),
+                   line->where);
+    return buf_text(&text);
+}
+
 const char *requirement_folder(struct arena *arena, const struct requirement *requirement)
 {
     const char *location = requirement->location;

@@ -26,6 +26,9 @@ bool requirement_parse(struct arena *arena, const char *text, const char *where,
 /* The first with that name, or NULL. */
 const struct requirement *requirement_find(const struct requirement_list *list, const char *name);
 
+/* For the end of an error: each line with its place, under a heading. Empty if there are none. */
+const char *requirements_unmet(struct arena *arena, const struct requirement_list *lines);
+
 /* The numbers in "==2.6.0", "==2.6.0+cu124" or "==2.6.*", if it surely applies; else NULL. */
 const char *requirement_pin(struct arena *arena, const struct requirement *requirement);
 

@@ -3,6 +3,7 @@
 #include "core/path.h"
 #include "core/text.h"
 #include "core/url.h"
+#include "project/environment_file.h"
 #include "project/manifest.h"
 
 #include <string.h>
@@ -267,7 +268,7 @@ static const struct other_format {
     {"# packages in environment at", "is a list of conda packages", FREEZE},
     {"# platform: linux-", "is a list of conda packages", FREEZE},
     {"@EXPLICIT", "is a list of conda packages", FREEZE},
-    {"dependencies:", "describes a conda environment", FREEZE},
+    {"dependencies:", "describes a conda environment", "end its name with .yml"},
     {"lock-version =", "is a pylock.toml, not a requirements file", RENAME},
     {"[[package]]", "is a project's lock, and only one named uv.lock is read",
      "name the pyproject.toml, or for Poetry's versions run: poetry export -o requirements.txt"},
@@ -292,7 +293,7 @@ static bool check_format(const struct place *at, const char *name, const char *t
 }
 
 /* A backslash at the end of a line that is no comment joins the next one to it. */
-static bool read_lines(struct place *at, const char *name, const char *text)
+static bool read_lines(struct place *at, const char *name, const char *text, bool numbered)
 {
     struct buf line = {.arena = at->arena};
     for (size_t number = 1; *text; number++) {
@@ -302,7 +303,7 @@ static bool read_lines(struct place *at, const char *name, const char *text)
         size_t len = strcspn(text, "\r\n");
         const char *piece = str_trim(at->arena, str_ndup(at->arena, text, len));
         text += len + (str_starts(text + len, "\r\n") ? 2 : text[len] != '\0');
-        if (line.len == 0)
+        if (numbered && line.len == 0)
             at->where = str_format(at->arena, "%s:%zu", name, number);
         bool goes_on = str_ends(piece, "\\") && piece[0] != '#';
         buf_printf(&line, "%.*s ", (int)(strlen(piece) - goes_on), piece);
@@ -315,9 +316,26 @@ static bool read_lines(struct place *at, const char *name, const char *text)
     return true;
 }
 
+static bool read_environment(struct place *at, const char *name, const char *text)
+{
+    struct dependencies lines;
+    if (!environment_file_read(at->arena, name, text, &lines, at->err))
+        return false;
+    vec_each (line, &lines) {
+        at->where = line->where;
+        if (!line->pip)
+            manifest_add_conda(at->arena, at->manifest, line->text, line->where);
+        else if (!read_lines(at, name, line->text, false))
+            return false;
+    }
+    return true;
+}
+
 static bool read_file(const struct place *from, const char *name, bool constraints)
 {
     struct place at = *from;
+    if (str_starts(name, "file:"))
+        name = url_local_path(at.arena, name);
     if (strstr(name, "://")) {
         error_usage(at.err, "a requirements file cannot be a URL (%s)", at.where);
         return error_hint(at.err, "download it, and name the file");
@@ -340,8 +358,11 @@ static bool read_file(const struct place *from, const char *name, bool constrain
     if (project_file_is(name) && !constraints)
         return check_format(&at, name, text.data, OF_ANY_FILE) &&
                project_file_add(at.arena, at.manifest, name, text.data, at.where, at.err);
+    if (environment_file_is(name) && !constraints)
+        return check_format(&at, name, text.data, OF_ANY_FILE) &&
+               read_environment(&at, name, text.data);
     return check_format(&at, name, text.data, ARRAY_LEN(other_formats)) &&
-           read_lines(&at, name, text.data);
+           read_lines(&at, name, text.data, true);
 }
 
 /* A package's name may have a dot too, so any ending but the usual two takes a file that exists. */
@@ -351,6 +372,7 @@ static bool names_a_file(const struct place *at, const char *entry)
     if (entry[0] == '-' || requirement_is_package_file(entry))
         return false;
     return str_ends(entry, ".txt") || str_ends(entry, ".in") || project_file_is(entry) ||
+           str_ends(entry, ".yml") || str_ends(entry, "environment.yaml") ||
            (strpbrk(entry, "./") && file_exists(path) && !file_is_dir(path));
 }
 

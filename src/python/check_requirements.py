@@ -28,7 +28,8 @@ for name, package in sorted(packages.items()):
             continue
         state = f"there is {have.version}" if have else "it is missing"
         line = f"{name} {package.version} requires {need.name}{need.specifier}, but {state}"
-        if name in TOOLS or (have and os.environ.get("FABUILD_PROJECT_DECIDES")):
+        by_conda = (package.read_text("INSTALLER") or "").strip() == "conda"
+        if name in TOOLS or by_conda or (have and os.environ.get("FABUILD_PROJECT_DECIDES")):
             sys.stdout.write(line + "\n")
         else:
             problems.append(line)

@@ -6,6 +6,7 @@
 #include "archive/tree.h"
 #include "core/file.h"
 #include "core/path.h"
+#include "python/conda_programs.h"
 #include "python/wheel_install.h"
 #include "store/prefix.h"
 
@@ -14,40 +15,41 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NOWHERE "/nonexistent"
-
 enum { SYSCONFIG_MAX = 1 << 20 };
 
 /* A pattern's '*' does not match a '/', and a folder goes with all that it holds. */
 static const struct surplus {
     const char *pattern;
-    bool links_only;
+    enum { ALWAYS, IF_A_LINK, IF_ONLY_PYTHON /* with no conda packages of the user's */ } when;
 } surplus[] = {
     /* Programs that would hide the node's own, and what only conda reads. */
-    {"bin/!(python3|" COMPILER_PROGRAMS ")", false},
-    {"@(compiler_compat|etc|python-scripts|*-conda_cos*)", false},
-    {"share/doc", false},
+    {"bin/!(python3|" COMPILER_PROGRAMS ")", IF_ONLY_PYTHON},
+    {"@(etc|python-scripts)", IF_ONLY_PYTHON},
+    {"@(compiler_compat|*-conda_cos*)", ALWAYS},
+    {"etc/conda", ALWAYS},
+    {"bin/.*", ALWAYS},
+    {"share/doc", ALWAYS},
     /* Two thousand terminals that nobody has any more. */
-    {"lib/terminfo", false},
+    {"lib/terminfo", ALWAYS},
     {"share/terminfo/*/!(alacritty|ansi|dumb|foot|linux|putty*|rxvt*|screen*|tmux*|vt???|xterm*)",
-     false},
+     ALWAYS},
     /* What serves only to build against the interpreter's libraries. */
-    {"include/@(*.h|[!p]*)", false},
-    {"lib/@(*.a|cmake|pkgconfig)", false},
+    {"include/@(*.h|[!p]*)", IF_ONLY_PYTHON},
+    {"lib/@(*.a|cmake|pkgconfig)", IF_ONLY_PYTHON},
     /* Links would become copies, and these are large. */
-    {"lib/@(libpython*.so|libcrypto.so|python3.*)", true},
-    {"lib/gcc/*/*/libstdc++.so.*", true},
-    {"*-gnu/lib/libstdc++.so*", false},
+    {"lib/@(libpython*.so|libcrypto.so|python3.*)", IF_A_LINK},
+    {"lib/gcc/*/*/libstdc++.so.*", IF_A_LINK},
+    {"*-gnu/lib/libstdc++.so*", ALWAYS},
     /* Sanitizers, Objective-C, link-time optimisation, and parts of glibc that nothing links. */
-    {"lib/lib*san*", false},
-    {"*-gnu/lib/lib*san*", false},
-    {"lib/gcc/*/*/lib*san*", false},
-    {"libexec/gcc/*/*/@(lto1|cc1obj*)", false},
-    {"bin/*-lto-dump", false},
-    {"*/sysroot/*bin", false},
-    {"*/sysroot/usr/@(*bin|libexec)", false},
-    {"*/sysroot/lib64/gconv", false},
-    {"*/sysroot/usr/lib64/gconv", false},
+    {"lib/lib*san*", ALWAYS},
+    {"*-gnu/lib/lib*san*", ALWAYS},
+    {"lib/gcc/*/*/lib*san*", ALWAYS},
+    {"libexec/gcc/*/*/@(lto1|cc1obj*)", ALWAYS},
+    {"bin/*-lto-dump", ALWAYS},
+    {"*/sysroot/*bin", ALWAYS},
+    {"*/sysroot/usr/@(*bin|libexec)", ALWAYS},
+    {"*/sysroot/lib64/gconv", ALWAYS},
+    {"*/sysroot/usr/lib64/gconv", ALWAYS},
 };
 
 /* For the end of the module that holds sysconfig's variables. */
@@ -64,16 +66,17 @@ static const char pip_script[] = WHEEL_SHEBANG "\n"
                                                "import runpy\n"
                                                "runpy.run_module(\"pip\", run_name=\"__main__\")\n";
 
-static bool is_surplus(const char *name, const struct stat *info)
+static bool is_surplus(const char *name, const struct stat *info, bool only_python)
 {
     for (size_t i = 0; i < ARRAY_LEN(surplus); i++)
         if (fnmatch(surplus[i].pattern, name, FNM_PATHNAME | FNM_EXTMATCH) == 0 &&
-            (!surplus[i].links_only || S_ISLNK(info->st_mode)))
+            (surplus[i].when != IF_A_LINK || S_ISLNK(info->st_mode)) &&
+            (surplus[i].when != IF_ONLY_PYTHON || only_python))
             return true;
     return str_eq(path_base(name), "__pycache__");
 }
 
-static bool prune(const char *root, const char *folder, struct error *err)
+static bool prune(const char *root, const char *folder, bool only_python, struct error *err)
 {
     SCRATCH(scratch);
     struct strvec names;
@@ -84,10 +87,10 @@ static bool prune(const char *root, const char *folder, struct error *err)
         struct stat info;
         if (lstat(path, &info) != 0)
             ok = error_errno(err, "cannot read %s", path);
-        else if (is_surplus(name, &info))
+        else if (is_surplus(name, &info, only_python))
             ok = file_remove_tree(path, err);
         else if (S_ISDIR(info.st_mode))
-            ok = prune(root, name, err);
+            ok = prune(root, name, only_python, err);
     }
     rmdir(path_join(scratch, root, folder)); /* if that left it empty */
     return ok;
@@ -96,8 +99,12 @@ static bool prune(const char *root, const char *folder, struct error *err)
 static bool is_wanted(const struct lock_python *python, const struct artifact *package)
 {
     if (str_starts(package->name, "ld_impl"))
-        return python->compiler.len > 0;
-    return !strstr(package->file, "-py") || !artifact_named(&python->wheels, package->name);
+        return python->compiler.len + python->conda.len > 0;
+    SCRATCH(scratch);
+    /* conda-forge's matplotlib-base is PyPI's matplotlib. */
+    const char *name = str_replace(scratch, package->name, "-base", "");
+    return !strstr(package->file, "-py") ||
+           !artifact_named(&python->wheels, requirement_normal_name(scratch, name));
 }
 
 struct artifacts conda_parts_wanted(struct arena *arena, const struct lock_python *python)
@@ -157,7 +164,8 @@ bool conda_parts_install(struct arena *arena, const struct lock_python *python, 
     struct store store;
     return store_open(arena, &store, err) &&
            prefix_unpack(&store, &packages, prefix, NOWHERE, err) &&
-           name_interpreter(arena, prefix, err) && prune(prefix, "", err) &&
+           name_interpreter(arena, prefix, err) && prune(prefix, "", python->conda.len == 0, err) &&
+           (python->conda.len == 0 || conda_programs_prepare(prefix, site, err)) &&
            patch_sysconfig(arena, path_dir(arena, site), err) &&
            set_runtime_apart(arena, prefix, err) &&
            file_write_text(path_join(arena, prefix, "pyvenv.cfg"),

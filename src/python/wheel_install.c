@@ -205,6 +205,13 @@ static bool write_entry_points(const struct install *job, struct error *err)
     return true;
 }
 
+bool wheel_add_scripts(const char *prefix, const char *dist_info, struct error *err)
+{
+    SCRATCH(scratch);
+    return write_entry_points(&(struct install){scratch, .prefix = prefix, .dist_info = dist_info},
+                              err);
+}
+
 /* The wheel's own RECORD lists files where they were in the zip, not where they are now. */
 static bool write_record(const struct install *job, struct error *err)
 {

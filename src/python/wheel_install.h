@@ -23,6 +23,9 @@ char *wheel_site_packages(struct arena *arena, const char *python);
 bool wheels_install(const struct wheel_files *wheels, const char *prefix, const char *python,
                     struct error *err);
 
+/* Writes the scripts that an installed package's .dist-info folder declares. */
+bool wheel_add_scripts(const char *prefix, const char *dist_info, struct error *err);
+
 /* Adds the line of a RECORD file for `path`, listed there as `name`. */
 bool wheel_record_add(struct buf *record, const char *name, const char *path, struct error *err);
 

@@ -95,6 +95,7 @@ static bool open_python(struct fetch *fetch, const struct lock *lock, struct err
         return false;
     fetch->python = interpreter.program;
     fetch->python_version = artifact_named(&lock->python.interpreter, CONDA_PYTHON)->version;
+    fetch->conda_wheels = lock->python.conda_wheels;
     return project_tools_open(fetch->arena, &fetch->store, &lock->python, &fetch->tools, err);
 }
 
@@ -235,10 +236,14 @@ static bool update_lock(struct job *job, const struct fetch_options *options, st
                        lock_check_target(arena, job->fetch.manifest, &old->python, err);
     if (same_pins)
         lock->python.tools = old->python.tools;
+    struct strvec conda = lock_conda_specs(arena, job->fetch.manifest);
     /* The pins hold the sysroot, and conda-forge's packages need the glibc of one of those. */
     if (same_pins && str_eq(old->python.version, lock->python.version) &&
+        str_eq(strvec_join(arena, &old->python.conda, "\n"), strvec_join(arena, &conda, "\n")) &&
         (old->python.compiler.len > 0) == job->fetch.manifest->python.compiler) {
         lock->python.interpreter = old->python.interpreter;
+        lock->python.conda = old->python.conda;
+        lock->python.conda_wheels = old->python.conda_wheels;
         lock->python.compiler = old->python.compiler;
     }
     if (keep_python)

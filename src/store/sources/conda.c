@@ -114,7 +114,8 @@ static bool run_client(struct arena *arena, const struct store *store, const str
     return error_why(err, "%s", complaint(arena, *answer, &result));
 }
 
-static bool read_package(const struct value *record, struct artifact *out, struct error *err)
+static bool read_package(struct arena *arena, const struct value *record, struct artifact *out,
+                         struct error *err)
 {
     const char *sha256 = value_get_text(record, "sha256"), *size = value_get_text(record, "size");
     const char *license = value_get_text(record, "license");
@@ -127,6 +128,9 @@ static bool read_package(const struct value *record, struct artifact *out, struc
         .file = value_get_text(record, "fn"),
         .license = license ? license : "",
     };
+    const struct value *depends = value_get(record, "depends");
+    for (size_t i = 0; depends && i < depends->len; i++)
+        strvec_add(arena, &out->depends, depends->items[i].text);
     if (out->name && out->version && out->subdir && out->file && sha256 && size &&
         digest_parse(sha256, &out->sha256) && str_to_u64(size, INT64_MAX, &out->size))
         return true;
@@ -153,7 +157,7 @@ bool conda_resolve(struct arena *arena, const struct store *store, const char *c
         return error_set(err, "the conda client's answer lists no packages");
     vec_each (record, records) {
         struct artifact package;
-        if (!read_package(record, &package, err))
+        if (!read_package(arena, record, &package, err))
             return false;
         if (!artifact_named(out, package.name))
             vec_push(arena, out, package);

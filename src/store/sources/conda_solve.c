@@ -67,23 +67,74 @@ static bool resolve_toolchain(const struct fetch *fetch, struct lock *lock, stru
     return !target || solve_cross(arena, store, target, lock, err);
 }
 
+/* Adds the packages that `specs` lead to, but for those that a wheel stands in for. */
+static void keep_needed(struct arena *arena, const struct artifacts *solved,
+                        const struct strvec *specs, struct artifacts *kept, struct strvec *wheels)
+{
+    strvec_each (spec, specs) {
+        const struct artifact *package = artifact_named(solved, conda_spec_name(arena, spec));
+        if (!package || artifact_named(kept, package->name))
+            continue;
+        if (conda_wheel_for(package->name)) {
+            strvec_add_once(arena, wheels, conda_wheel_for(package->name));
+            continue;
+        }
+        vec_push(arena, kept, *package);
+        keep_needed(arena, solved, &package->depends, kept, wheels);
+    }
+}
+
 /* It will share a folder with the interpreter, so it is solved around that. */
 static bool solve_compiler(struct arena *arena, const struct store *store, const char *glibc,
                            struct lock *lock, struct error *err)
 {
     const struct artifacts *interpreter = &lock->python.interpreter;
-    struct artifacts both = {0};
-    struct strvec specs = {0};
-    strvec_add(arena, &specs, str_format(arena, CONDA_GCC "=%s", lock->pins.gcc),
+    struct artifacts both = {0}, needed = {0};
+    struct strvec gcc = {0}, specs = {0};
+    strvec_add(arena, &gcc, str_format(arena, CONDA_GCC "=%s", lock->pins.gcc),
                str_format(arena, "sysroot_" CONDA_SUBDIR "=%s", lock->pins.sysroot));
+    strvec_extend(arena, &specs, gcc.items);
     vec_each (package, interpreter)
         vec_push(arena, &specs, conda_exact_spec(arena, package));
     if (!conda_resolve(arena, store, specs.items, glibc, &both, err))
         return false;
-    vec_each (package, &both)
+    keep_needed(arena, &both, &gcc, &needed, &lock->python.conda_wheels);
+    artifacts_sort(&needed);
+    vec_each (package, &needed)
         if (!artifact_named(interpreter, package->name))
             vec_push(arena, &lock->python.compiler, *package);
     return true;
+}
+
+/* An extension loads only beside the very torch that it was built against. */
+static bool check_extensions(struct arena *arena, const struct artifacts *packages,
+                             struct error *err)
+{
+    vec_each (package, packages)
+        strvec_each (spec, &package->depends) {
+            if (!str_eq(conda_spec_name(arena, spec), "libtorch"))
+                continue;
+            error_usage(err,
+                        "conda-forge's %s is built against conda's torch, and a bundle has "
+                        "torch's wheel",
+                        package->name);
+            return error_hint(err, "require it from pip instead, with whatever needs it");
+        }
+    return true;
+}
+
+/* Adds the user's lines whose packages the client's complaint speaks of. */
+static bool blame_specs(struct arena *arena, const struct manifest *manifest, struct error *err)
+{
+    struct strvec words = str_split(arena, str_lower(arena, err->why), " \n\t'\",:=<>[]()");
+    struct requirement_list blamed = {0};
+    vec_each (spec, &manifest->python.conda.specs)
+        if (strvec_has(&words, spec->name))
+            vec_push(arena, &blamed, *spec);
+    error_why(err, "%s%s", err->why, requirements_unmet(arena, &blamed));
+    return blamed.len && error_hint(err, "only conda-forge is used: loosen these, or require them "
+                                         "from pip. For a whole environment, run: conda env export "
+                                         "--from-history");
 }
 
 /* The interpreter and the tools run here, and the interpreter on the nodes too. */
@@ -108,17 +159,33 @@ static bool solve_interpreter(const struct fetch *fetch, struct lock *lock, stru
     log_info("resolving Python %s with %s", version, conda_client_name(client));
 
     /* With a libstdc++ for what the pinned GCC builds, since an old node's own will not do. */
-    const char *python[] = {str_format(arena, CONDA_PYTHON "=%s", version),
-                            PIP_RELEASES,
-                            "setuptools",
-                            "wheel",
-                            "libstdcxx",
-                            NULL};
-    if (conda_resolve(arena, store, python, glibc, &lock->python.interpreter, err) &&
-        (!manifest->python.compiler || solve_compiler(arena, store, glibc, lock, err)))
-        return true;
-    error_wrap(err, "cannot resolve Python %s for glibc %s on conda-forge", version, glibc);
-    return hint_search(client, CONDA_PYTHON, err);
+    struct strvec specs = {0};
+    struct artifacts solved = {0};
+    struct lock_python *python = &lock->python;
+    python->conda = lock_conda_specs(arena, manifest);
+    strvec_add(arena, &specs, str_format(arena, CONDA_PYTHON "=%s", version), PIP_RELEASES,
+               "setuptools", "wheel", "libstdcxx");
+    strvec_extend(arena, &specs, python->conda.items);
+    bool ok = conda_resolve(arena, store, specs.items, glibc, &solved, err);
+    keep_needed(arena, &solved, &specs, &python->interpreter, &python->conda_wheels);
+    artifacts_sort(&python->interpreter);
+    if (ok && (!manifest->python.compiler || solve_compiler(arena, store, glibc, lock, err)))
+        return check_extensions(arena, &python->interpreter, err);
+    error_wrap(err, "cannot resolve Python %s%s for glibc %s on conda-forge", version,
+               python->conda.len ? " and the conda packages" : "", glibc);
+    hint_search(client, CONDA_PYTHON, err);
+    return blame_specs(arena, manifest, err);
+}
+
+static void note_wheels(struct arena *arena, const struct manifest *manifest,
+                        const struct lock_python *python)
+{
+    if (manifest->python.conda.met_by_wheels.len)
+        log_info("conda's %s: met by wheels, which bring their own CUDA libraries",
+                 strvec_join(arena, &manifest->python.conda.met_by_wheels, ", "));
+    if (python->conda_wheels.len)
+        log_info("the conda packages need %s: met by wheels",
+                 strvec_join(arena, &python->conda_wheels, ", "));
 }
 
 static bool names_a_tree(struct arena *arena, const struct manifest *manifest)
@@ -153,7 +220,10 @@ static bool solve_tools(const struct fetch *fetch, struct artifacts *tools, stru
 
 static bool resolve_python(const struct fetch *fetch, struct lock *lock, struct error *err)
 {
-    return solve_interpreter(fetch, lock, err) && solve_tools(fetch, &lock->python.tools, err);
+    if (!solve_interpreter(fetch, lock, err))
+        return false;
+    note_wheels(fetch->arena, fetch->manifest, &lock->python);
+    return solve_tools(fetch, &lock->python.tools, err);
 }
 
 static bool download(const struct fetch *fetch, const struct artifacts *files, struct error *err)

@@ -130,13 +130,12 @@ static const char *blamed_lines(const struct pip *pip, const struct proc_result 
         add_origin(arena, line, &names);
     const struct manifest_python python = manifest_apply_markers(arena, pip->manifest).python;
     const struct requirement_list *lists[] = {&python.requirements, &python.constraints};
-    struct buf text = {.arena = arena};
+    struct requirement_list blamed = {0};
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         vec_each (item, lists[i])
             if (strvec_has(&names, item->name))
-                buf_printf(&text, "%s\n  %s (%s)", text.len ? "" : "\nThese lines cannot be met:",
-                           url_redact(arena, item->text), item->where);
-    return buf_text(&text);
+                vec_push(arena, &blamed, *item);
+    return requirements_unmet(arena, &blamed);
 }
 
 static void add_options(struct arena *arena, struct strvec *lines, const char *option,
@@ -358,9 +357,11 @@ bool pip_resolve(const struct pip *pip, const struct pip_request *request, struc
     /* With an old glibc, the newest release often has no wheel that fits, and the one before does.
      */
     struct strvec args = {0};
-    strvec_add(pip->arena, &args, "install", "--dry-run", "--ignore-installed", "--prefer-binary",
-               "--report", report, "--constraint", constraints,
-               request->no_deps ? "--no-deps" : NULL);
+    strvec_add(pip->arena, &args, "install", "--dry-run", "--prefer-binary", "--report", report,
+               "--constraint", constraints, request->no_deps ? "--no-deps" : NULL);
+    /* As with `conda env create`, what conda has installed serves where it can. */
+    if (request->no_deps || pip->manifest->python.conda.specs.len == 0)
+        vec_push(pip->arena, &args, "--ignore-installed");
     const struct value *document;
     *out = (struct artifacts){0};
     if (!file_write_text(constraints, strvec_join(pip->arena, &request->constraints, "\n"), err) ||

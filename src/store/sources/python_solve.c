@@ -219,6 +219,7 @@ static struct pip_request whole_request(const struct pip *pip)
     const struct manifest applied = torch_apply(pip->arena, pip->manifest);
     struct pip_request request = {0};
     add_requirements(pip, &request);
+    strvec_extend(pip->arena, &request.requirements, pip->fetch->conda_wheels.items);
     vec_each (recipe, &applied.recipe_files)
         if (recipe->kind == RECIPE_PYTHON)
             add_recipe(pip, recipe, &request);

@@ -13,6 +13,7 @@ struct fetch {
     struct store store;
     const char *python; /* the locked interpreter, for a source that `runs_python` */
     const char *python_version;
+    struct strvec conda_wheels; /* likewise: see struct lock_python */
     struct project_tools tools; /* likewise */
     const struct artifacts *hub_client;
     /* The lock so far, or NULL. Its versions are kept where they fit. */
