@@ -38,6 +38,16 @@ static bool prepare(const char *bin, const char *name, struct error *err)
                          err);
 }
 
+/* A node may have no fonts of its own. */
+static bool follow_fonts(struct arena *arena, const char *prefix, struct error *err)
+{
+    const char *path = path_join(arena, prefix, "etc/fonts/fonts.conf");
+    const char *text = str_replace(arena, file_read_optional(arena, path), "<dir>" NOWHERE,
+                                   "<dir prefix=\"relative\">../..");
+    text = str_replace(arena, text, "<cachedir>" NOWHERE, "<cachedir>");
+    return !*text || file_write_text(path, text, err);
+}
+
 /* A package that suits every Python leaves its scripts to the installer. */
 bool conda_programs_prepare(const char *prefix, const char *site, struct error *err)
 {
@@ -54,5 +64,5 @@ bool conda_programs_prepare(const char *prefix, const char *site, struct error *
     strvec_each (name, &programs)
         if (!prepare(bin, name, err))
             return false;
-    return true;
+    return follow_fonts(arena, prefix, err);
 }
