@@ -6,11 +6,10 @@
 #include "core/version.h"
 #include "diagnose/python.h"
 #include "project/manifest.h"
-#include "store/sources/pyproject.h"
 
 #include <string.h>
 
-enum { PROJECT_FILE_MAX = 8 << 20 };
+enum { PYTHON_VERSION_MAX = 1 << 16 };
 
 static bool options_from_python(struct arena *arena, const char *name,
                                 struct manifest_options *options, struct error *err)
@@ -30,15 +29,12 @@ static bool options_from_python(struct arena *arena, const char *name,
     return true;
 }
 
-/* Empty if there is no such file. */
-static const char *text_beside(struct arena *arena, const char *file, const char *name)
+/* What a file asks of Python. The manifest's check reports any fault in it. */
+static struct requirement asked_by(struct arena *arena, const char *file)
 {
-    char *data;
-    size_t len;
-    const char *path = path_join(arena, path_dir(arena, file), name);
-    return file_read(arena, path, PROJECT_FILE_MAX, &data, &len, IGNORE_ERROR)
-               ? text_to_utf8(arena, data, len).data
-               : "";
+    struct manifest scratch = {.dir = "."};
+    manifest_add_requirements(arena, &scratch, file, "", IGNORE_ERROR);
+    return scratch.python.project.python;
 }
 
 /* From the .python-version beside a file, else the file itself, else the pyproject.toml there. */
@@ -46,35 +42,34 @@ static bool project_python(struct arena *arena, const char *file, const char **o
                            struct error *err)
 {
     static const char *const preferred[] = {"3.12", "3.13", "3.11", "3.10", "3.14", "3.9"};
-    struct strvec lines = str_split(arena, text_beside(arena, file, ".python-version"), "\r\n");
+    const char *dir = path_dir(arena, file), *pinned = path_join(arena, dir, ".python-version");
+    struct requirement python = asked_by(arena, file);
+    char *data;
+    size_t len;
+    struct strvec lines = {0};
+    if (file_read(arena, pinned, PYTHON_VERSION_MAX, &data, &len, IGNORE_ERROR))
+        lines = str_split(arena, text_to_utf8(arena, data, len).data, "\r\n");
     strvec_each (line, &lines) {
         *out = str_trim(arena, str_ndup(arena, line, strcspn(line, "#")));
-        if (version_parts(*out) >= 2)
+        if (version_parts(*out) >= 2 &&
+            (!python.name ||
+             specifier_allows_series(arena, python.specifier, version_series(arena, *out))))
             return true;
         if (**out)
-            log_warn(".python-version has \"%s\", which is no version such as 3.12", *out);
+            log_warn(".python-version has \"%s\", which is no version that the project takes",
+                     *out);
     }
-    struct strvec stated;
-    struct requirement python;
-    const char *name = path_base(file);
-    if (!project_file_is(file) ||
-        !pyproject_get(arena, text_beside(arena, file, name), "requires-python", &stated))
-        pyproject_get(arena, text_beside(arena, file, name = "pyproject.toml"),
-                      "project.requires-python", &stated);
-    const char *text = str_format(arena, "python%s", strvec_join(arena, &stated, ","));
-    if (!requirement_parse(arena, text, "", &python, err))
-        return error_place(err, str_format(arena, "%s: requires-python", name));
+    if (!python.name)
+        python = asked_by(arena, path_join(arena, dir, "pyproject.toml"));
+    const char *pin = python.name ? requirement_pin(arena, &python) : NULL;
     for (size_t i = 0; i < ARRAY_LEN(preferred); i++) {
-        *out = preferred[i];
-        if (!specifier_allows_series(arena, python.specifier, *out))
-            continue;
-        const char *pin = requirement_pin(arena, &python);
-        *out = pin && version_parts(pin) == 3 ? pin : *out;
-        return true;
+        *out = pin && version_parts(pin) == 3 ? pin : preferred[i];
+        if (!python.name || specifier_allows_series(arena, python.specifier, preferred[i]))
+            return true;
     }
-    error_usage(err, "%s requires Python %s, and init chooses from 3.9 to 3.14", name,
-                python.specifier);
-    return error_hint(err, "put the version into a .python-version beside it");
+    error_usage(err, "the project requires Python %s, and init chooses from 3.9 to 3.14 (%s)",
+                python.specifier, python.where);
+    return error_hint(err, "allow one of those, or put a later one into a .python-version");
 }
 
 static bool options_from_requirements(struct arena *arena, const char *manifest, const char *file,
@@ -87,10 +82,11 @@ static bool options_from_requirements(struct arena *arena, const char *manifest,
     /* Any other name could be a package's. */
     options->requirements =
         !inside ? real
-        : (str_ends(inside, ".txt") || project_file_is(inside)) && *inside != '-'
+        : (str_ends(inside, ".txt") || str_ends(inside, ".yml") || project_file_is(inside)) &&
+                *inside != '-'
             ? inside
             : str_format(arena, "./%s", inside);
-    return options->python || project_python(arena, file, &options->project_python, err);
+    return options->python || project_python(arena, real, &options->project_python, err);
 }
 
 /* The one that says most comes first. */

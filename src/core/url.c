@@ -30,15 +30,19 @@ bool url_same_server(const char *a, const char *b)
     return strncmp(a, b, len) == 0 && (b[len] == '/' || b[len] == '\0');
 }
 
-char *url_of_path(struct arena *arena, const char *path)
+char *url_escape(struct arena *arena, const char *text, const char *kept)
 {
     struct buf url = {.arena = arena};
-    buf_puts(&url, "file://");
-    for (const char *c = path_absolute(arena, path); *c; c++) {
-        bool plain = isalnum((unsigned char)*c) || strchr("/-._~", *c);
+    for (const char *c = text; *c; c++) {
+        bool plain = isalnum((unsigned char)*c) || strchr("-._~", *c) || strchr(kept, *c);
         buf_printf(&url, plain ? "%c" : "%%%02X", (unsigned char)*c);
     }
     return buf_text(&url);
+}
+
+char *url_of_path(struct arena *arena, const char *path)
+{
+    return str_format(arena, "file://%s", url_escape(arena, path_absolute(arena, path), "/"));
 }
 
 char *url_join(struct arena *arena, const char *base, const char *path)

@@ -12,6 +12,8 @@
 bool url_is_supported(const char *url);
 bool url_is_local(const char *url);
 bool url_same_server(const char *a, const char *b);
+/* Percent-encodes all that a URL reserves, but for the characters in `kept`. */
+char *url_escape(struct arena *arena, const char *text, const char *kept);
 char *url_of_path(struct arena *arena, const char *path);
 /* `path` below `base`, before any query that `base` has. */
 char *url_join(struct arena *arena, const char *base, const char *path);

@@ -73,25 +73,12 @@ static bool check_requirement(struct arena *arena, const struct manifest *manife
 
 static bool check_lines(struct arena *arena, const struct manifest *manifest, struct error *err)
 {
-    enum { LISTED_MAX = 15 };
     struct refusals refused = {.first = manifest->python.refused.first};
     strvec_extend(arena, &refused.lines, manifest->python.refused.lines.items);
     vec_each (requirement, &manifest->python.requirements)
         if (!check_requirement(arena, manifest, requirement, err))
             refusals_add(arena, &refused, err);
-    if (!refused.first)
-        return true;
-    *err = *refused.first;
-    if (refused.lines.len == 1)
-        return false;
-    size_t count = refused.lines.len;
-    if (count > LISTED_MAX) {
-        refused.lines.items[LISTED_MAX] = str_format(arena, "and %zu more", count - LISTED_MAX);
-        refused.lines.len = LISTED_MAX + 1;
-    }
-    error_usage(err, "%zu lines of the requirements are refused:", count);
-    error_why(err, "%s", strvec_join(arena, &refused.lines, "\n"));
-    return *refused.first->hint && error_hint(err, "for the first, %s", refused.first->hint);
+    return refusals_check(arena, &refused, err);
 }
 
 bool manifest_check_python(struct arena *arena, const struct manifest *manifest, struct error *err)
@@ -104,7 +91,7 @@ bool manifest_check_python(struct arena *arena, const struct manifest *manifest,
         return true;
     struct manifest applied = torch_apply(arena, manifest);
     const struct manifest_python *python = &applied.python;
-    if (!check_lines(arena, &applied, err) || !project_file_check(manifest, err))
+    if (!check_lines(arena, &applied, err) || !project_file_check(arena, manifest, err))
         return false;
     if (python->conda.specs.len && python->wheelhouse) {
         error_usage(err, "a wheelhouse holds only wheels, and %s is a conda package (%s)",

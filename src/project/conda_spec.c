@@ -54,17 +54,6 @@ static const char *pip_specifier(struct arena *arena, const char *text)
     return !*rest ? "" : str_format(arena, "==%s%s", rest, version_parts(rest) < 3 ? ".*" : "");
 }
 
-static bool check_python(struct arena *arena, struct manifest_python *python,
-                         const struct requirement *asked, struct error *err)
-{
-    python->project.python = asked->specifier;
-    if (!python->version ||
-        specifier_allows_series(arena, asked->specifier, version_series(arena, python->version)))
-        return true;
-    error_usage(err, "\"%s\" rules out Python %s", asked->text, python->version);
-    return error_hint(err, "change it, or \"python.version\"");
-}
-
 static bool add(struct arena *arena, struct manifest_python *python, const char *text,
                 const char *where, struct error *err)
 {
@@ -83,8 +72,10 @@ static bool add(struct arena *arena, struct manifest_python *python, const char 
             str_format(arena, "%s%s", wheel ? wheel : name, pip_specifier(arena, rest));
         if (!requirement_parse(arena, as_pip, where, &line, err))
             return false;
-        if (!wheel)
-            return check_python(arena, python, &line, err);
+        if (!wheel) {
+            python->project.python = line;
+            return true;
+        }
         vec_push(arena, &python->requirements, line);
     }
     if (wheel || fnmatch(with_wheels, name, FNM_EXTMATCH) == 0) {

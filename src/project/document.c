@@ -219,6 +219,14 @@ const char *value_get_text(const struct value *object, const char *key)
     return member ? member->text : NULL;
 }
 
+struct strvec value_texts(struct arena *arena, const struct value *array)
+{
+    struct strvec texts = {0};
+    for (size_t i = 0; array && i < array->len; i++)
+        strvec_add(arena, &texts, array->items[i].text);
+    return texts;
+}
+
 char *value_path(struct arena *arena, const struct value *value)
 {
     if (!value->parent)

@@ -30,6 +30,8 @@ bool document_load(struct arena *arena, const char *path, const struct value **o
 const struct value *value_get(const struct value *object, const char *key);
 /* That member's text, or NULL. */
 const char *value_get_text(const struct value *object, const char *key);
+/* The text of each item that has one. `array` may be NULL. */
+struct strvec value_texts(struct arena *arena, const struct value *array);
 
 /* "target.sm[1]"; empty at the top. */
 char *value_path(struct arena *arena, const struct value *value);

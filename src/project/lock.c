@@ -49,7 +49,9 @@ static struct digest python_request(const struct manifest *manifest)
         if (!str_starts(option, "--trusted-host"))
             vec_push(arena, &lines, option);
     if (python->project.path)
-        vec_push(arena, &lines, str_format(arena, "project %s", python->project.digest.hex));
+        vec_push(
+            arena, &lines,
+            str_format(arena, "project %s", project_text_digest(arena, python->project.text).hex));
     strvec_each (extra, &python->project.extras)
         vec_push(arena, &lines, str_format(arena, "extra %s", extra));
     strvec_each (group, &python->project.groups)

@@ -125,19 +125,6 @@ static bool read_origin(struct arena *arena, const struct value *object, struct 
            bad_member(arena, object, "git", err);
 }
 
-static bool read_words(struct arena *arena, const struct value *object, const char *key, bool plain,
-                       struct strvec *out, struct error *err)
-{
-    const struct value *list = value_get(object, key);
-    for (size_t i = 0; list && i < list->len; i++) {
-        const char *text = list->items[i].text;
-        if (!text || (plain && !lock_is_plain_word(text)))
-            return bad_member(arena, object, key, err);
-        vec_push(arena, out, text);
-    }
-    return true;
-}
-
 static bool read_python(struct arena *arena, const struct value *object, struct lock_python *out,
                         struct error *err)
 {
@@ -147,13 +134,16 @@ static bool read_python(struct arena *arena, const struct value *object, struct 
         !read_digest(arena, object, "request", &out->request, err) ||
         !read_files(arena, value_get(object, "interpreter"), package_fields, &out->interpreter,
                     err) ||
-        !read_words(arena, object, "conda", false, &out->conda, err) ||
-        !read_words(arena, object, "conda_wheels", true, &out->conda_wheels, err) ||
         !read_files(arena, value_get(object, "compiler"), package_fields, &out->compiler, err) ||
         !read_files(arena, value_get(object, "tools"), package_fields, &out->tools, err) ||
         !read_files(arena, value_get(object, "wheels"), dist_fields, &out->wheels, err) ||
         !read_files(arena, sdists, dist_fields, &dists, err))
         return false;
+    out->conda = value_texts(arena, value_get(object, "conda"));
+    out->conda_wheels = value_texts(arena, value_get(object, "conda_wheels"));
+    strvec_each (name, &out->conda_wheels)
+        if (!lock_is_plain_word(name))
+            return bad_member(arena, object, "conda_wheels", err);
     for (size_t i = 0; sdists && i < dists.len; i++) {
         struct lock_sdist sdist = {.dist = dists.items[i]};
         if (!read_origin(arena, &sdists->items[i], &sdist.dist, err) ||

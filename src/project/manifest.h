@@ -89,20 +89,17 @@ struct manifest_python {
     struct strvec entries; /* "requirements", as the manifest has it */
     struct requirement_list requirements, constraints;
     struct project_file {
-        const char *path;     /* a pyproject.toml, uv.lock or pylock.toml among those, or NULL */
-        struct digest digest; /* of its text */
+        const char *path; /* a pyproject.toml, uv.lock or pylock.toml among those, or NULL */
+        const char *text;
         struct strvec extras, groups;
-        const char *python; /* the versions that it, or an environment.yml, states; or NULL */
+        struct requirement python; /* as it or an environment.yml asks; zero if neither does */
     } project;
     struct {
         struct strvec entries;         /* "conda", as the manifest has it */
         struct requirement_list specs; /* for the client: those, and an environment.yml's */
         struct strvec met_by_wheels;   /* the names of those that it is not asked for */
     } conda;
-    struct refusals {
-        struct strvec lines;   /* what is wrong with each, and where */
-        struct error *first;   /* in full */
-    } refused;                 /* manifest_check reports them all at once */
+    struct refusals refused;   /* manifest_check reports them */
     struct strvec pip_options; /* lines such as "--pre" */
     const char *index_url;     /* NULL leaves it to pip's own settings */
     struct strvec extra_index_urls, find_links;
@@ -175,16 +172,16 @@ const char *conda_wheel_for(const char *name);
 bool project_file_is(const char *path);
 bool project_file_add(struct arena *arena, struct manifest *manifest, const char *path,
                       const char *text, const char *where, struct error *err);
-bool project_file_check(const struct manifest *manifest, struct error *err);
+bool project_file_check(struct arena *arena, const struct manifest *manifest, struct error *err);
+/* Adds --extra=NAME and --group=NAME for each that is chosen, with `prefix` before a group's. */
+void project_add_choices(struct arena *arena, const struct project_file *project,
+                         const char *prefix, struct strvec *args);
 /* The same whatever the line ends. */
 struct digest project_text_digest(struct arena *arena, const char *text);
 /* Whether a build backend could make a wheel of the folder. */
 bool project_folder_is(struct arena *arena, const char *path);
 /* Of the files in which such a folder says what it requires. */
 struct digest project_folder_digest(struct arena *arena, const char *path);
-
-/* Adds the error of a line of requirements. */
-void refusals_add(struct arena *arena, struct refusals *refusals, const struct error *err);
 
 /* Replaces target.sm by the values of --arch, if there are any, and checks the result. */
 bool manifest_set_arch(struct arena *arena, struct manifest *manifest, const struct strvec *arch,

@@ -127,6 +127,30 @@ const char *requirements_unmet(struct arena *arena, const struct requirement_lis
     return buf_text(&text);
 }
 
+bool requirements_blame(struct arena *arena, const struct requirement_list *lines,
+                        struct error *err)
+{
+    struct strvec words = str_split(arena, str_lower(arena, err->why), " \n\t'`\",:;=<>!~[](){}");
+    struct requirement_list blamed = {0};
+    vec_each (line, lines)
+        if (strvec_has(&words, line->name) ||
+            strvec_has(&words, str_format(arena, "%s.", line->name)))
+            vec_push(arena, &blamed, *line);
+    const char *unmet = requirements_unmet(arena, &blamed);
+    int room = ERROR_TEXT_MAX * 7 / 8 - (int)strnlen(unmet, ERROR_TEXT_MAX / 2);
+    return error_why(err, "%.*s%s", room, err->why, unmet);
+}
+
+const char *requirement_expand(struct arena *arena, const char *text)
+{
+    for (const char *rest = text; (rest = strstr(rest, "${")); rest++) {
+        const char *name = str_ndup(arena, rest + 2, strcspn(rest + 2, "}"));
+        if (str_env(name))
+            text = str_replace(arena, text, str_format(arena, "${%s}", name), str_env(name));
+    }
+    return text;
+}
+
 const char *requirement_folder(struct arena *arena, const struct requirement *requirement)
 {
     const char *location = requirement->location;
@@ -174,4 +198,32 @@ bool specifier_allows_series(struct arena *arena, const char *specifier, const c
         if (!clause_allows_series(arena, clause, series))
             return false;
     return true;
+}
+
+void refusals_add(struct arena *arena, struct refusals *refusals, const struct error *err)
+{
+    if (!refusals->first) {
+        refusals->first = arena_alloc(arena, 1, sizeof *err);
+        *refusals->first = *err;
+    }
+    vec_push(arena, &refusals->lines, str_dup(arena, err->what));
+}
+
+bool refusals_check(struct arena *arena, const struct refusals *refused, struct error *err)
+{
+    enum { LISTED_MAX = 15 };
+    if (!refused->first)
+        return true;
+    *err = *refused->first;
+    if (refused->lines.len == 1)
+        return false;
+    size_t count = refused->lines.len;
+    struct strvec listed = {0};
+    for (size_t i = 0; i < count && i < LISTED_MAX; i++)
+        vec_push(arena, &listed, refused->lines.items[i]);
+    if (count > LISTED_MAX)
+        vec_push(arena, &listed, str_format(arena, "and %zu more", count - LISTED_MAX));
+    error_usage(err, "%zu lines of the requirements are refused:", count);
+    error_why(err, "%s", strvec_join(arena, &listed, "\n"));
+    return *refused->first->hint && error_hint(err, "for the first, %s", refused->first->hint);
 }

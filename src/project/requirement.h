@@ -29,6 +29,13 @@ const struct requirement *requirement_find(const struct requirement_list *list, 
 /* For the end of an error: each line with its place, under a heading. Empty if there are none. */
 const char *requirements_unmet(struct arena *arena, const struct requirement_list *lines);
 
+/* Adds that to a solver's complaint, for the lines whose packages it speaks of. Returns false. */
+bool requirements_blame(struct arena *arena, const struct requirement_list *lines,
+                        struct error *err);
+
+/* With each ${VARIABLE} that is set replaced, as pip does in a requirements file. */
+const char *requirement_expand(struct arena *arena, const char *text);
+
 /* The numbers in "==2.6.0", "==2.6.0+cu124" or "==2.6.*", if it surely applies; else NULL. */
 const char *requirement_pin(struct arena *arena, const struct requirement *requirement);
 
@@ -43,5 +50,15 @@ bool requirement_is_package_file(const char *file);
 
 /* False only if `specifier` rules out every release of a series such as "2.6". */
 bool specifier_allows_series(struct arena *arena, const char *specifier, const char *series);
+
+/* Lines that cannot be taken, to be reported all at once. */
+struct refusals {
+    struct strvec lines; /* what is wrong with each, and where */
+    struct error *first; /* in full */
+};
+
+void refusals_add(struct arena *arena, struct refusals *refusals, const struct error *err);
+/* Fails if there are any. */
+bool refusals_check(struct arena *arena, const struct refusals *refused, struct error *err);
 
 #endif

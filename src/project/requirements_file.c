@@ -185,11 +185,22 @@ static bool read_hash(const struct place *at, const char *value, struct requirem
     return true;
 }
 
+/* pip takes any start of an option that no other has. */
+static const char *spelled_out(struct arena *arena, const char *word)
+{
+    size_t len = strcspn(word, "="), matches = 0;
+    const char *name = NULL;
+    for (size_t i = 0; i < ARRAY_LEN(options); i++)
+        if (strncmp(options[i].name, word, len) == 0)
+            name = options[i].name, matches++;
+    return matches == 1 ? str_format(arena, "%s%s", name, word + len) : word;
+}
+
 /* Reads the option at `**words`, and its value. `requirement` is the line's, if it has one. */
 static bool read_option(const struct place *at, const char ***words,
                         struct requirement *requirement)
 {
-    const char *word = *(*words)++, *value;
+    const char *word = spelled_out(at->arena, *(*words)++), *value;
     if (is_option(word, "--hash", NULL, &value))
         return read_hash(at, value || !**words ? value : *(*words)++, requirement);
     for (const struct option *option = options; option < options + ARRAY_LEN(options); option++) {
@@ -240,15 +251,6 @@ static bool read_line(const struct place *at, const char *line)
     if (*text)
         add_requirement(at, requirement);
     return true;
-}
-
-void refusals_add(struct arena *arena, struct refusals *refusals, const struct error *err)
-{
-    if (!refusals->first) {
-        refusals->first = arena_alloc(arena, 1, sizeof *err);
-        *refusals->first = *err;
-    }
-    vec_push(arena, &refusals->lines, str_dup(arena, err->what));
 }
 
 static bool take_line(const struct place *at, const char *line)

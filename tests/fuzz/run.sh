@@ -37,8 +37,8 @@ test_requirements() {
     fuzz requirements 3000 "$SEEDS"/requirements/*
 }
 
-test_pyproject() {
-    fuzz pyproject 10000 "$SEEDS"/pyproject/*
+test_environment() {
+    fuzz environment 10000 "$SEEDS"/environment/*
 }
 
 test_versions() {

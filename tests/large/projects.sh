@@ -171,7 +171,7 @@ test_a_projects_faults_name_their_lines() {
     has "$ERR" pyproject.toml:6 pyproject.toml:8
     pyproject . app '"bystander"' <<<'oops'
     expect 2 fabuild fetch
-    has "$ERR" "cannot read pyproject.toml" "line 8"
+    has "$ERR" "cannot use pyproject.toml" "line 8"
     pyproject . app '"bystander"' </dev/null
     iconv -t UTF-16 pyproject.toml >wide
     sed -i 's/>=3.10/<3.12/' pyproject.toml
@@ -179,7 +179,7 @@ test_a_projects_faults_name_their_lines() {
     has "$ERR" "requires Python <3.12" python.version
     cp wide pyproject.toml
     expect 2 fabuild fetch
-    has "$ERR" "pyproject.toml is not UTF-8"
+    has "$ERR" pyproject.toml "not UTF-8"
     cmp fabuild.lock before
     { printf '\xef\xbb\xbf' && iconv -f UTF-16 wide | sed 's/$/\r/'; } >pyproject.toml
     expect 0 fabuild fetch

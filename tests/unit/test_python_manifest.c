@@ -1,7 +1,7 @@
 /* A manifest's Python side: requirements, recipes, and which torch fits. */
 #include "core/file.h"
+#include "project/lock.h"
 #include "project/torch.h"
-#include "store/sources/pyproject.h"
 #include "support/unit.h"
 
 #include <string.h>
@@ -99,6 +99,9 @@ START_TEST(options_and_other_files_are_followed)
     ck_assert_str_eq(manifest_to_json(arena, &manifest), normal);
     assert_ok(load(NEW_NODES, "'index_url': 'file:///mine', 'requirements': 'r.txt'", ""));
     ck_assert_str_eq(python->index_url, "file:///mine");
+    assert_ok(load_file("--extra-index https://example.org/a\n--find=/a"));
+    ck_assert_str_eq(python->extra_index_urls.items[0], "https://example.org/a");
+    ck_assert_str_eq(python->find_links.items[0], "/a");
     assert_ok(load_file("-f /b\n-f /a\n-f /b\n-f /c\n-f /a"));
     ck_assert_str_eq(strvec_join(arena, &python->find_links, " "), "/b /a /c");
 }
@@ -129,6 +132,89 @@ START_TEST(folders_and_repositories_are_taken_as_people_write_them)
     ck_assert_str_eq(manifest.python.requirements.items[0].ref, "v1");
     ck_assert(!load(NEW_NODES, "'requirements': 'r.txt', 'extras': 'x'", ""));
     ck_assert_ptr_nonnull(strstr(err.what, "no project to choose from"));
+}
+END_TEST
+
+static bool load_environment(const char *text)
+{
+    put("sub/environment.yml", text);
+    return load(NEW_NODES, "'requirements': 'sub/environment.yml'", "");
+}
+
+static const char *texts_of(const struct requirement_list *list)
+{
+    struct strvec texts = {0};
+    vec_each (line, list)
+        vec_push(arena, &texts, line->text);
+    return strvec_join(arena, &texts, "|");
+}
+
+START_TEST(an_environment_file_fills_conda_and_pip)
+{
+    static const char *const cases[][3] = {
+        {"- python=3.12\n- pip=23\n- ffmpeg >=7 # why\n- conda-forge::openmpi",
+         "ffmpeg >=7|openmpi", ""},
+        {"  - a\r\n  -\r\n  - pip:\r\n    - b[c]==1\r\n    - -r file:r.txt\r\n", "a",
+         "b[c]==1|beside"},
+        {" [a, {pip: [b]}]\ndependencies: [c]", "a|c", "b"},
+        {"- pytorch::pytorch=2.6=*cuda*\n- pytorch-cuda=12.4\n- nvidia/label/x::cuda-toolkit", "",
+         "torch==2.6.*"},
+        {"- pytorch-gpu 2.6.0 cuda*\n- torchvision\n- flash-attn", "",
+         "torch==2.6.0|torchvision|flash-attn"},
+        {"- pytorch >=2.4, <2.7\n- triton 3.*\n- xformers=*=cuda*", "",
+         "torch>=2.4,<2.7|triton==3.*|xformers"},
+        {"- sqlite=3.45=h_0\n- cuda-python", "sqlite=3.45=h_0|cuda-python", ""},
+        {"- _libgcc_mutex=0.1=main\n- sqlite=3.45=h_0\n- six=1.16.0=py_1", "six=1.16.0", ""},
+        {"- _libgcc_mutex=0.1=c\n- six=1.16.0=py_1\nchannels: [conda-forge]", "six=1.16.0=py_1",
+         ""},
+    };
+    put("sub/r.txt", "beside");
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        assert_ok(load_environment(str_format(arena, "name: e\ndependencies:\n%s", cases[i][0])));
+        ck_assert_str_eq(texts_of(&manifest.python.conda.specs), cases[i][1]);
+        ck_assert_str_eq(texts_of(&manifest.python.requirements), cases[i][2]);
+    }
+    assert_ok(load(NEW_NODES, "'conda': ['ffmpeg', 'pytorch']", ""));
+    ck_assert_str_eq(texts_of(&manifest.python.conda.specs), "ffmpeg");
+    ck_assert_str_eq(texts_of(&manifest.python.requirements), "torch");
+    assert_fails(load(NEW_NODES, "'conda': 'ffmpeg', 'mode': 'wheelhouse'", ""), "only wheels");
+}
+END_TEST
+
+START_TEST(a_bad_environment_file_names_its_line)
+{
+    static const char *const cases[][2] = {
+        {"name: e", "has no \"dependencies:\""},
+        {"", "has no \"dependencies:\""},
+        {"dependencies:\n\t- a", "not valid YAML (line 2"},
+        {"dependencies:\n- a\n- b: 1", "(sub/environment.yml:3)"},
+        {"dependencies: &a [{pip: *a}]", "expected a package"},
+        {"dependencies:\n- python=3.10",
+         "requires Python ==3.10.*, not 3.12 (sub/environment.yml:2)"},
+        {"dependencies:\n- bioconda::samtools", "another channel"},
+        {"dependencies:\n- a\n  - b", "\"a - b\" is not a conda package"},
+        {"dependencies:\n- --flag\n- pip:\n  - a\n  - b=1", "2 lines of the requirements"},
+        {"dependencies:\n- pip:\n  - a\n  - b=1", "(sub/environment.yml:4)"},
+        {"dependencies:\n- pytorch=2.6\n- pip:\n  - torch==2.5.1",
+         "no version of torch meets both"},
+        {"dependencies:\n<<<<<<< HEAD\n- a", "merge conflict"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        assert_fails(load_environment(cases[i][0]), cases[i][1]);
+        ck_assert(err.usage);
+    }
+    assert_fails(
+        load_environment(str_replace(arena, str_format(arena, "%*s", 10001, ""), " ", "[")),
+        "limit of 10000");
+}
+END_TEST
+
+START_TEST(a_project_must_allow_the_python)
+{
+    put("pyproject.toml", "[tool.a]\nx = 1\n[project]\r\n  requires-python='<3.12' # old\r\n");
+    assert_fails(load(NEW_NODES, "'requirements': 'pyproject.toml'", ""), "requires Python <3.12");
+    put("pylock.toml", "lock-version = '1.0'\n[[packages]]\nrequires-python = '<3.12'\n");
+    assert_ok(load(NEW_NODES, "'requirements': 'pylock.toml'", ""));
 }
 END_TEST
 
@@ -311,27 +397,6 @@ START_TEST(bad_recipes_are_refused)
 }
 END_TEST
 
-START_TEST(build_requirements_are_found_in_any_layout)
-{
-    static const char *const cases[][2] = {
-        {"[build-system]\nrequires = [\"a>=1\", 'b[x]'] # 'c'\n", "a>=1|b[x]"},
-        {"[ \"build-system\" ]\r\nx.y = {z = [1.5]}\r\nrequires=[\r\n # ]\r\n \"a; os_name == "
-         "\\\"posix\\\"\",\r\n]",
-         "a; os_name == \"posix\""},
-        {"[[tool.x]]\nrequires = ['no']\ntext = '''\n[build-system]\nrequires = ['no'] "
-         "'''\n[build-system]\nrequires = ['a']",
-         "a"},
-        {"build-system.requires = ['a']", "a"},
-        {"[build-system]\nrequires = []", ""},
-        {"[tool.ruff]\nx = \"", "setuptools|wheel"},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct strvec found = pyproject_build_requires(arena, cases[i][0]);
-        ck_assert_str_eq(strvec_join(arena, &found, "|"), cases[i][1]);
-    }
-}
-END_TEST
-
 START_TEST(the_cuda_compiler_brings_gcc_and_ninja)
 {
     assert_ok(load(NEW_NODES, "'compiler': 'CUDA', 'requirements': ['a']", ""));
@@ -382,7 +447,8 @@ START_TEST(a_python_lock_of_format_1_is_current_and_written_back_unchanged)
 END_TEST
 
 UNIT_TESTS(folders_and_repositories_are_taken_as_people_write_them,
-           build_requirements_are_found_in_any_layout, requirements_are_read_as_people_write_them,
+           an_environment_file_fills_conda_and_pip, a_bad_environment_file_names_its_line,
+           a_project_must_allow_the_python, requirements_are_read_as_people_write_them,
            options_and_other_files_are_followed, bad_requirements_name_their_line_and_the_fix,
            a_specifier_rules_out_only_whole_series,
            a_torch_that_cannot_run_is_refused_with_one_that_can,

@@ -127,10 +127,8 @@ static bool read_package(struct arena *arena, const struct value *record, struct
         .subdir = value_get_text(record, "subdir"),
         .file = value_get_text(record, "fn"),
         .license = license ? license : "",
+        .depends = value_texts(arena, value_get(record, "depends")),
     };
-    const struct value *depends = value_get(record, "depends");
-    for (size_t i = 0; depends && i < depends->len; i++)
-        strvec_add(arena, &out->depends, depends->items[i].text);
     if (out->name && out->version && out->subdir && out->file && sha256 && size &&
         digest_parse(sha256, &out->sha256) && str_to_u64(size, INT64_MAX, &out->size))
         return true;

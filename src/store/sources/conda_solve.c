@@ -123,20 +123,6 @@ static bool check_extensions(struct arena *arena, const struct artifacts *packag
     return true;
 }
 
-/* Adds the user's lines whose packages the client's complaint speaks of. */
-static bool blame_specs(struct arena *arena, const struct manifest *manifest, struct error *err)
-{
-    struct strvec words = str_split(arena, str_lower(arena, err->why), " \n\t'\",:=<>[]()");
-    struct requirement_list blamed = {0};
-    vec_each (spec, &manifest->python.conda.specs)
-        if (strvec_has(&words, spec->name))
-            vec_push(arena, &blamed, *spec);
-    error_why(err, "%s%s", err->why, requirements_unmet(arena, &blamed));
-    return blamed.len && error_hint(err, "only conda-forge is used: loosen these, or require them "
-                                         "from pip. For a whole environment, run: conda env export "
-                                         "--from-history");
-}
-
 /* The interpreter and the tools run here, and the interpreter on the nodes too. */
 static const char *oldest_glibc(const struct manifest *manifest)
 {
@@ -173,8 +159,12 @@ static bool solve_interpreter(const struct fetch *fetch, struct lock *lock, stru
         return check_extensions(arena, &python->interpreter, err);
     error_wrap(err, "cannot resolve Python %s%s for glibc %s on conda-forge", version,
                python->conda.len ? " and the conda packages" : "", glibc);
-    hint_search(client, CONDA_PYTHON, err);
-    return blame_specs(arena, manifest, err);
+    if (python->conda.len == 0)
+        return hint_search(client, CONDA_PYTHON, err);
+    requirements_blame(arena, &manifest->python.conda.specs, err);
+    return error_hint(err,
+                      "only conda-forge is used: loosen a version, or take the package from "
+                      "pip; for an exported environment, run: conda env export --from-history");
 }
 
 static void note_wheels(struct arena *arena, const struct manifest *manifest,
@@ -200,7 +190,7 @@ static bool names_a_tree(struct arena *arena, const struct manifest *manifest)
 
 static bool solve_tools(const struct fetch *fetch, struct artifacts *tools, struct error *err)
 {
-    /* Those whose options and modules pin_project.py is written for. */
+    /* Those whose options and modules uv.c and read_pylock.py are written for. */
     static const char *const for_projects[] = {"git",        "uv>=0.12",        "python=3.12",
                                                PIP_RELEASES, "packaging>=26.3", NULL};
     static const char *const for_trees[] = {"git", NULL};

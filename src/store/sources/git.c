@@ -22,17 +22,6 @@ const struct requirement *git_line(struct arena *arena, const struct manifest *m
     return found;
 }
 
-/* As pip does in a requirements file. */
-static const char *expand_variables(struct arena *arena, const char *text)
-{
-    for (const char *rest = text; (rest = strstr(rest, "${")); rest++) {
-        const char *name = str_ndup(arena, rest + 2, strcspn(rest + 2, "}"));
-        if (str_env(name))
-            text = str_replace(arena, text, str_format(arena, "${%s}", name), str_env(name));
-    }
-    return text;
-}
-
 /* The URL goes by the environment, where ps shows no password. The user's settings must not change
  * the files' bytes. */
 static bool check_out(const struct fetch *fetch, const char *url, const char *commit,
@@ -79,7 +68,7 @@ bool git_download(const struct fetch *fetch, struct artifact *dist, struct error
 {
     struct arena *arena = fetch->arena;
     const struct requirement *line = git_line(arena, fetch->manifest, dist);
-    const char *url = line ? expand_variables(arena, line->git) : dist->git.url;
+    const char *url = line ? requirement_expand(arena, line->git) : dist->git.url;
     const char *dir = store_work_path(arena, &fetch->store, "git");
     const char *archive = store_work_path(arena, &fetch->store, dist->file);
     struct digest digest;

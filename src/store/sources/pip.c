@@ -57,7 +57,16 @@ bool pip_open(const struct fetch *fetch, struct pip *out, struct error *err)
     struct strvec options = pip_option_lines(out);
     return dir_make(temp, err) && stub_backends(arena, backends, err) &&
            write_lines(arena, path_join(arena, backends, "indexes.txt"), &options, err) &&
-           stub_attention(arena, work_path(out, "links"), &out->stubs, err);
+           (!manifest_recipe_of_kind(out->manifest, RECIPE_KERNELS) ||
+            stub_attention(arena, work_path(out, "links"), &out->stubs, err));
+}
+
+const char *pip_stub(const struct pip *pip, const char *name)
+{
+    strvec_each (line, &pip->stubs)
+        if (str_starts(line, name) && line[strlen(name)] == ' ')
+            return line;
+    return NULL;
 }
 
 /* pip's errors, and its account of a conflict, which it prints among its progress. */
@@ -159,6 +168,15 @@ struct strvec pip_option_lines(const struct pip *pip)
     }
     strvec_extend(pip->arena, &lines, python->pip_options.items);
     return lines;
+}
+
+struct strvec pip_option_values(struct arena *arena, const struct strvec *lines, const char *option)
+{
+    struct strvec values = {0};
+    strvec_each (line, lines)
+        if (str_starts(line, option))
+            strvec_extend(arena, &values, str_split(arena, line + strlen(option), " ,'").items);
+    return values;
 }
 
 /* Indexes go into the file too: there pip expands ${VARIABLES}, and ps shows no password. */

@@ -19,8 +19,14 @@ struct pip {
 
 bool pip_open(const struct fetch *fetch, struct pip *out, struct error *err);
 
+/* The line of the stub for that package, or NULL. It meets any version that is asked for. */
+const char *pip_stub(const struct pip *pip, const char *name);
+
 /* The manifest's indexes and options, as lines of a requirements file. */
 struct strvec pip_option_lines(const struct pip *pip);
+/* The names or hosts that such lines give an option. */
+struct strvec pip_option_values(struct arena *arena, const struct strvec *lines,
+                                const char *option);
 
 /* Adds a hint if pip or uv has said why a build backend gave no metadata. Returns false. */
 bool pip_explain_backend(const char *said, struct error *err);

@@ -2,131 +2,199 @@
 
 #include "core/log.h"
 #include "core/path.h"
-#include "core/proc.h"
 #include "core/url.h"
-#include "core/version.h"
-#include "format/json.h"
-#include "project/document.h"
+#include "project/torch.h"
+#include "store/sources/pyproject.h"
+#include "store/sources/uv.h"
 
 #include <string.h>
 
-#define SCRIPT "src/store/sources/pin_project.py"
+struct project {
+    struct arena *arena;
+    const struct project_file *file;
+    const struct value *toml; /* the pyproject.toml that it is or is beside; may be NULL */
+    struct uv uv;
+    struct pip_request request;     /* the manifest's other lines */
+    struct requirement_list stated; /* the file's */
+};
 
-static void put_places(struct json_writer *json, const struct manifest *manifest)
+/* The line is the first that has the text in quotes. */
+static const char *place_of(const struct project *project, const char *text)
 {
-    const struct manifest_python python = manifest_apply_markers(json->text.arena, manifest).python;
-    const struct requirement_list *lists[] = {&python.requirements, &python.constraints};
-    json_begin_array(json, "places");
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
-        vec_each (line, lists[i]) {
-            json_begin_object(json, NULL);
-            json_put_string(json, "name", line->name);
-            json_put_string(json, "text", line->text);
-            json_put_string(json, "where", line->where);
-            json_end(json);
+    const char *whole = project->file->text, *at = whole;
+    while ((at = strstr(at + 1, text)) && !(strchr("\"'", at[-1]) && at[-1] == at[strlen(text)]))
+        continue;
+    size_t number = 1;
+    for (const char *c = whole; at && c < at; c++)
+        number += *c == '\n';
+    return at ? str_format(project->arena, "%s:%zu", project->file->path, number)
+              : project->file->path;
+}
+
+static void add_chosen(struct arena *arena, const struct value *lists, const struct strvec *chosen,
+                       struct strvec *texts)
+{
+    for (size_t i = 0; lists && lists->kind == VALUE_OBJECT && i < lists->len; i++)
+        if (strvec_has(chosen, requirement_normal_name(arena, lists->items[i].key)))
+            strvec_extend(arena, texts, value_texts(arena, &lists->items[i]).items);
+}
+
+/* uv stops at the first bad line, and never says where a line is. */
+static bool read_stated(struct project *project, struct error *err)
+{
+    struct arena *arena = project->arena;
+    const struct value *table = value_get(project->toml, "project");
+    struct strvec texts = value_texts(arena, value_get(table, "dependencies"));
+    struct refusals refused = {0};
+    add_chosen(arena, value_get(table, "optional-dependencies"), &project->file->extras, &texts);
+    add_chosen(arena, value_get(project->toml, "dependency-groups"), &project->file->groups,
+               &texts);
+    strvec_extend(
+        arena, &texts,
+        value_texts(arena, value_get(project->uv.settings, "constraint-dependencies")).items);
+    strvec_each (text, &texts) {
+        struct requirement line;
+        if (requirement_parse(arena, text, place_of(project, text), &line, err)) {
+            vec_push(arena, &project->stated, line);
+            continue;
         }
-    json_end(json);
-}
-
-static void put_earlier(struct json_writer *json, const struct artifacts *dists)
-{
-    json_begin_array(json, "earlier");
-    vec_each (dist, dists) {
-        json_begin_object(json, NULL);
-        json_put_string(json, "name", dist->name);
-        json_put_string(json, "version", dist->version);
-        json_put_string(json, "git", dist->git.url);
-        json_put_string(json, "ref", dist->git.ref);
-        json_put_string(json, "commit", dist->git.commit);
-        json_end(json);
+        error_place(err, line.where);
+        refusals_add(arena, &refused, err);
     }
-    json_end(json);
+    return refusals_check(arena, &refused, err);
 }
 
-/* The fields of the script's Job. */
-static const char *describe_job(const struct pip *pip, const struct pip_request *request,
-                                const char *work)
+/* A version of the project's wins over a recipe's. */
+static struct strvec other_lines(const struct project *project)
 {
-    struct arena *arena = pip->arena;
-    const struct manifest *manifest = pip->manifest;
-    struct strvec options = pip_option_lines(pip), requirements = {0}, recipes = {0};
-    strvec_each (line, &request->requirements)
-        strvec_add(arena, *line == '-' ? &options : &requirements, line);
-    vec_each (recipe, &manifest->recipe_files)
-        strvec_add(arena, &recipes, recipe->package.text);
-    struct json_writer json = json_document(arena);
-    json_put_string(&json, "file", manifest->python.project.path);
-    json_put_string(&json, "work", work);
-    json_put_string(&json, "python", pip->python);
-    json_put_string(&json, "version", pip->fetch->python_version);
-    json_put_int(&json, "glibc", version_part(manifest->target.glibc, 1));
-    json_put_string(&json, "cpu", manifest->target.cpu);
-    json_put_strings(&json, "extras", &manifest->python.project.extras);
-    json_put_strings(&json, "groups", &manifest->python.project.groups);
-    json_put_strings(&json, "requirements", &requirements);
-    json_put_strings(&json, "recipes", &recipes);
-    json_put_strings(&json, "constraints", &request->constraints);
-    json_put_strings(&json, "options", &options);
-    json_put_strings(&json, "stubs", &pip->stubs);
-    put_places(&json, manifest);
-    put_earlier(&json, &pip->earlier);
-    return json_text(&json);
+    struct strvec given_way = {0}, lines = {0};
+    vec_each (recipe, &project->uv.pip->manifest->recipe_files) {
+        const struct requirement *own = requirement_find(&project->stated, recipe->package.name);
+        if (own && (*own->specifier || own->location))
+            vec_push(project->arena, &given_way, recipe->package.text);
+    }
+    strvec_each (line, &project->request.requirements)
+        if (!strvec_has(&given_way, line))
+            vec_push(project->arena, &lines, line);
+    return lines;
 }
 
-static bool run_script(const struct pip *pip, const struct pip_request *request,
-                       const struct value **lines, struct error *err)
+static bool pin_pyproject(struct project *project, struct pins *out, struct error *err)
 {
-    struct arena *arena = pip->arena;
-    const char *work = store_work_path(arena, pip->store, "uv"), *data;
-    const char *job = describe_job(pip, request, work);
-    if (!path_data_dir(arena, &data, err))
+    struct arena *arena = project->arena;
+    const struct manifest applied = torch_apply(arena, project->uv.pip->manifest);
+    if (!read_stated(project, err))
         return false;
-    const char *argv[] = {path_join(arena, pip->fetch->tools.bin, "python3"), "-I", "-Xutf8",
-                          path_join(arena, data, SCRIPT), NULL};
-    struct proc_spec spec = {argv, proc_env_with(arena, pip->settings.items), pip->manifest->dir,
-                             .input = path_join(arena, work, "job.json")};
-    struct proc_result result;
-    const struct value *answer;
-    if (!file_write(spec.input, job, strlen(job), 0600, err) ||
-        !proc_check(arena, &spec, &result, err) ||
-        !document_parse(arena, SCRIPT, result.out, strlen(result.out), &answer, err))
-        return error_wrap(err, "cannot read %s", pip->manifest->python.project.path);
-    if ((*lines = value_get(answer, "lines")))
-        return true;
-    error_set(err, "%s", value_get_text(answer, "what"));
-    err->usage = !str_starts(err->what, "uv failed");
-    error_why(err, "%s", url_redact(arena, value_get_text(answer, "why")));
-    error_hint(err, "%s", value_get_text(answer, "hint"));
-    return pip_explain_backend(value_get_text(answer, "why"), err);
+    struct pip_request request = {.requirements = other_lines(project)};
+    /* As for `uv sync`, a project that says how it is built is installed too. */
+    const struct value *package = value_get(project->uv.settings, "package");
+    const char *folder = path_dir(arena, project->file->path);
+    folder = path_real(arena, *folder == '/' ? folder : path_join(arena, applied.dir, folder));
+    if (package ? package->truth : value_get(project->toml, "build-system") != NULL)
+        vec_push(arena, &request.requirements, url_of_path(arena, folder));
+    /* fabuild's limits on torch are for the builds on the indexes that the manifest knows. */
+    bool own_torch = value_get(value_get(project->uv.settings, "sources"), TORCH);
+    strvec_each (limit, &project->request.constraints)
+        if (!own_torch || !str_eq(limit, torch_constraint(arena, &applied)))
+            vec_push(arena, &request.constraints, limit);
+    return uv_resolve(&project->uv, &request, true, out, err);
+}
+
+/* The manifest's other lines are resolved around it. */
+static bool pin_lock(struct project *project, struct pins *out, struct error *err)
+{
+    struct arena *arena = project->arena;
+    const struct pip *pip = project->uv.pip;
+    const char *path = project->file->path;
+    if (!(str_ends(path, "uv.lock")
+              ? uv_export(&project->uv, out, err)
+              : pylock_select(pip, path, path_dir(arena, path), &project->uv.options, out, err)) ||
+        !pins_check(pip, out, true, err))
+        return false;
+    struct pip_request request = {.constraints = project->request.constraints};
+    vec_each (pin, out) {
+        vec_push(arena, &project->stated,
+                 (struct requirement){pin->name, pin->version, .text = pin->text, .where = path});
+        if (!pip_stub(pip, pin->name))
+            vec_push(arena, &request.constraints, pin->text);
+    }
+    request.requirements = other_lines(project);
+    struct pins added = {0};
+    if (request.requirements.len && !uv_resolve(&project->uv, &request, false, &added, err))
+        return false;
+    vec_each (pin, &added)
+        if (!requirement_find(&project->stated, pin->name))
+            vec_push(arena, out, *pin);
+    return true;
+}
+
+/* The manifest's lines for the nodes, and then the file's. */
+static struct requirement_list all_lines(const struct project *project)
+{
+    const struct manifest_python python =
+        manifest_apply_markers(project->arena, project->uv.pip->manifest).python;
+    const struct requirement_list *lists[] = {&python.requirements, &python.constraints,
+                                              &project->stated};
+    struct requirement_list lines = {0};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        vec_each (line, lists[i])
+            vec_push(project->arena, &lines, *line);
+    return lines;
+}
+
+static struct manifest *pinned_manifest(const struct project *project, const struct pins *pins,
+                                        struct error *err)
+{
+    struct arena *arena = project->arena;
+    const struct pip *pip = project->uv.pip;
+    const struct requirement_list lines = all_lines(project);
+    struct manifest *pinned = arena_alloc(arena, 1, sizeof *pinned);
+    struct manifest_python *python = &pinned->python;
+    *pinned = *pip->manifest;
+    python->requirements = python->constraints = (struct requirement_list){0};
+    python->pip_options = (struct strvec){0};
+    python->extra_index_urls = uv_private_indexes(&project->uv);
+    strvec_extend(arena, &python->pip_options, pip->manifest->python.pip_options.items);
+    strvec_extend(arena, &python->extra_index_urls, pip->manifest->python.extra_index_urls.items);
+    vec_each (pin, pins) {
+        const char *where = str_format(arena, "%s: %s", project->file->path, pin->name);
+        /* For a stub, what was asked for is worth a word, and what was chosen is not. */
+        const struct requirement *asked =
+            pip_stub(pip, pin->name) ? requirement_find(&lines, pin->name) : NULL;
+        struct requirement line;
+        if (!requirement_parse(arena, pin->text, where, &line, err))
+            return NULL;
+        line.hashes = pin->hashes;
+        line.ref = pin->ref;
+        vec_push(arena, &python->requirements, asked ? *asked : line);
+        if (pin->sdist)
+            vec_push(arena, &python->pip_options, str_format(arena, "--no-binary %s", pin->name));
+    }
+    return pinned;
 }
 
 bool project_pin(struct pip *pip, const struct pip_request *request, struct error *err)
 {
     struct arena *arena = pip->arena;
-    const struct value *lines;
-    log_info("reading %s for glibc %s", pip->manifest->python.project.path,
-             pip->manifest->target.glibc);
-    if (!run_script(pip, request, &lines, err))
+    const struct project_file *file = &pip->manifest->python.project;
+    struct project project = {arena, file, .uv = {pip, .options = pip_option_lines(pip)}};
+    strvec_each (line, &request->requirements)
+        strvec_add(arena, *line == '-' ? &project.uv.options : &project.request.requirements, line);
+    strvec_extend(arena, &project.request.constraints, request->constraints.items);
+    log_info("reading %s for glibc %s", file->path, pip->manifest->target.glibc);
+    const char *folder = str_ndup(arena, file->path, (size_t)(path_base(file->path) - file->path));
+    if (!pyproject_load(pip->fetch, str_format(arena, "%spyproject.toml", folder), &project.toml,
+                        err))
         return false;
-    struct manifest *pinned = arena_alloc(arena, 1, sizeof *pinned);
-    *pinned = *pip->manifest;
-    struct manifest_python *python = &pinned->python;
-    python->requirements = python->constraints = (struct requirement_list){0};
-    python->entries = python->pip_options = python->extra_index_urls = (struct strvec){0};
-    strvec_extend(arena, &python->pip_options, pip->manifest->python.pip_options.items);
-    strvec_extend(arena, &python->extra_index_urls, pip->manifest->python.extra_index_urls.items);
-    vec_each (line, lines) {
-        size_t at = python->requirements.len;
-        if (!manifest_add_requirements(arena, pinned, value_get_text(line, "text"),
-                                       value_get_text(line, "where"), err))
-            return false;
-        if (at < python->requirements.len)
-            python->requirements.items[at].ref = value_get_text(line, "ref");
+    project.uv.settings = value_get(value_get(project.toml, "tool"), "uv");
+    struct pins pins;
+    if ((str_ends(file->path, "pyproject.toml") ? pin_pyproject : pin_lock)(&project, &pins, err)) {
+        const struct manifest *pinned = pinned_manifest(&project, &pins, err);
+        pip->manifest = pinned ? pinned : pip->manifest;
+        return pinned;
     }
-    pip->manifest = pinned;
-    if (python->refused.first)
-        *err = *python->refused.first;
-    return !python->refused.first;
+    struct requirement_list lines = all_lines(&project);
+    return strstr(err->why, "No solution") && requirements_blame(arena, &lines, err);
 }
 
 /* pip takes hashes for all of its lines or for none. */
@@ -138,16 +206,12 @@ bool project_choose(const struct pip *pip, struct artifacts *out, struct error *
     *out = (struct artifacts){0};
     vec_each (line, &pip->manifest->python.requirements) {
         const char *hashes = strvec_join(arena, &line->hashes, " --hash=sha256:");
-        const char *stub = NULL;
-        strvec_each (text, &pip->stubs)
-            stub = str_starts(text, str_format(arena, "%s @", line->name)) ? text : stub;
-        if (stub)
-            vec_push(arena, &plain.requirements, stub);
-        else if (*hashes)
+        const char *stub = pip_stub(pip, line->name);
+        if (*hashes && !stub)
             vec_push(arena, &hashed.requirements,
                      str_format(arena, "%s --hash=sha256:%s", line->text, hashes));
         else
-            vec_push(arena, &plain.requirements, line->text);
+            vec_push(arena, &plain.requirements, stub ? stub : line->text);
     }
     if ((hashed.requirements.len && !pip_resolve(pip, &hashed, out, err)) ||
         (plain.requirements.len && !pip_resolve(pip, &plain, &others, err)))

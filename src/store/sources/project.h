@@ -1,4 +1,4 @@
-/* Project files as a source of pins. pin_project.py has uv read and resolve them. */
+/* Project files as a source of pins. uv reads and resolves them. */
 #ifndef STORE_SOURCES_PROJECT_H
 #define STORE_SOURCES_PROJECT_H
 

@@ -1,21 +1,20 @@
-/* What a source package says that its build needs. */
+/* pyproject.toml, as pip's own TOML library reads it. The caller must have the store's lock. */
 #ifndef STORE_SOURCES_PYPROJECT_H
 #define STORE_SOURCES_PYPROJECT_H
 
-#include "project/lock.h"
-#include "store/store.h"
+#include "project/document.h"
+#include "store/sources/source.h"
 
-/* The strings of a dotted key in the text of a pyproject.toml; false if it has no such key. */
-bool pyproject_get(struct arena *arena, const char *text, const char *wanted, struct strvec *out);
+/* Runs the script in this folder that `args` starts with. It reads `file`, and answers in JSON. */
+bool pyproject_ask(const struct fetch *fetch, const char *python, const char *const *args,
+                   const char *file, const struct value **out, struct error *err);
 
-/* build-system.requires from the text of a pyproject.toml; setuptools and wheel if it has none. */
-struct strvec pyproject_build_requires(struct arena *arena, const char *text);
+/* `path` starts at the manifest's folder. `*out` is NULL if there is no such file. */
+bool pyproject_load(const struct fetch *fetch, const char *path, const struct value **out,
+                    struct error *err);
 
-bool folder_build_requires(struct arena *arena, const char *dir, struct strvec *out,
-                           struct error *err);
-
-/* The same, from a source package in the store. The caller must have the store's lock. */
-bool sdist_build_requires(struct arena *arena, const struct store *store,
-                          const struct artifact *sdist, struct strvec *out, struct error *err);
+/* What a folder, or a source package in the store, says that its build needs. */
+bool pyproject_build_requires(const struct fetch *fetch, const struct artifact *sdist,
+                              struct strvec *out, struct error *err);
 
 #endif

@@ -278,12 +278,9 @@ static bool stated_needs(const struct pip *pip, struct artifact sdist, struct st
         vec_push(pip->arena, out, recipe->build_requires.items[i].text);
     if (out->len)
         return true;
-    if (sdist.folder)
-        return folder_build_requires(
-            pip->arena, path_join(pip->arena, pip->manifest->dir, sdist.folder), out, err);
-    return (store_has(pip->store, &sdist.sha256) ||
+    return (sdist.folder || store_has(pip->store, &sdist.sha256) ||
             pip_download(pip, &(struct artifacts){&sdist, 1, 1}, err)) &&
-           sdist_build_requires(pip->arena, pip->store, &sdist, out, err);
+           pyproject_build_requires(pip->fetch, &sdist, out, err);
 }
 
 /* The environment's torch is never resolved again: it is large, and no other would do. */

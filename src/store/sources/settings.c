@@ -6,6 +6,7 @@
 #include "core/text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,6 +14,9 @@
 static const char pip_kept[] =
     " index-url extra-index-url no-index find-links trusted-host proxy cert "
     "client-cert keyring-provider timeout default-timeout retries resume-retries ";
+
+static const char uv_dropped[] =
+    "UV_!(*INDEX*|FIND_LINKS|INSECURE_HOST|KEYRING_PROVIDER|HTTP_*|CONFIG_FILE)";
 
 /* A client does not deliver a package that another of its caches has, and pkgs_dirs only adds up.
  */
@@ -68,6 +72,76 @@ bool settings_for_pip(struct arena *arena, const char *python, struct strvec *ch
             if (str_starts(line, weakest_first[i]))
                 keep_setting(arena, line, changes);
     return true;
+}
+
+const char *settings_get(const struct strvec *changes, const char *name)
+{
+    const char *value = NULL;
+    strvec_each (change, changes)
+        if (str_starts(change, name) && change[strlen(name)] == '=')
+            value = change + strlen(name) + 1;
+    return value;
+}
+
+/* The manifest's values of a list, and then pip's. */
+static struct strvec with_pips(struct arena *arena, const struct strvec *ours,
+                               const struct strvec *changes, const char *name)
+{
+    struct strvec values = {0};
+    const char *pips = settings_get(changes, name);
+    strvec_each (value, ours)
+        vec_push(arena, &values, requirement_expand(arena, value));
+    strvec_extend(arena, &values, str_split(arena, pips ? pips : "", " ").items);
+    return values;
+}
+
+void settings_for_uv(struct arena *arena, const struct manifest *manifest, bool own_index,
+                     struct strvec *changes)
+{
+    const struct manifest_python *python = &manifest->python;
+    struct strvec extra =
+        with_pips(arena, &python->extra_index_urls, changes, "PIP_EXTRA_INDEX_URL");
+    struct strvec places = with_pips(arena, &python->find_links, changes, "PIP_FIND_LINKS");
+    struct strvec links = {0}, trusted = {0};
+    strvec_each (place, &places) /* uv fails on a missing folder, which pip passes over */
+        if (strstr(place, "://") ||
+            file_exists(*place == '/' ? place : path_join(arena, manifest->dir, place)))
+            vec_push(arena, &links, place);
+    strvec_each (option, &python->pip_options)
+        strvec_add(arena, &trusted, str_after(option, "--trusted-host "));
+    trusted = with_pips(arena, &trusted, changes, "PIP_TRUSTED_HOST");
+    const char *timeout = settings_get(changes, "PIP_TIMEOUT"),
+               *proxy = settings_get(changes, "PIP_PROXY");
+    timeout = timeout ? timeout : settings_get(changes, "PIP_DEFAULT_TIMEOUT");
+    const struct {
+        const char *name, *value;
+        bool wins; /* over the user's own variable */
+    } rows[] = {
+        {"UV_DEFAULT_INDEX",
+         python->index_url ? requirement_expand(arena, python->index_url) : NULL, true},
+        {"UV_INDEX_URL", own_index ? NULL : settings_get(changes, "PIP_INDEX_URL"), false},
+        {"UV_EXTRA_INDEX_URL", strvec_join(arena, &extra, " "), python->extra_index_urls.len},
+        {"UV_INDEX_STRATEGY", extra.len ? "unsafe-best-match" : NULL, false},
+        {"UV_FIND_LINKS", strvec_join(arena, &links, ","), python->find_links.len},
+        {"UV_INSECURE_HOST", strvec_join(arena, &trusted, " "), false},
+        {"UV_HTTP_TIMEOUT", timeout ? str_ndup(arena, timeout, strcspn(timeout, ".")) : NULL,
+         false},
+        {"UV_PRERELEASE", strvec_has(&python->pip_options, "--pre") ? "allow" : NULL, true},
+        {"SSL_CLIENT_CERT", settings_get(changes, "PIP_CLIENT_CERT"), false},
+        {"SSL_CERT_FILE", settings_get(changes, "PIP_CERT"), true},
+        {"HTTP_PROXY", proxy, true},
+        {"HTTPS_PROXY", proxy, true},
+        {"UV_SYSTEM_CERTS", "1", true},
+        {"UV_NO_WRAP", "1", true},
+    };
+    for (char **entry = environ; *entry; entry++) {
+        const char *name = str_ndup(arena, *entry, strcspn(*entry, "="));
+        if (fnmatch(uv_dropped, name, FNM_EXTMATCH) == 0)
+            vec_push(arena, changes, name);
+    }
+    for (size_t i = 0; i < ARRAY_LEN(rows); i++)
+        if (rows[i].value && *rows[i].value && (rows[i].wins || !str_env(rows[i].name)))
+            vec_push(arena, changes, str_format(arena, "%s=%s", rows[i].name, rows[i].value));
 }
 
 /* A .condarc without the keys that are dropped. Sets `*mirror` if its channels hold a URL of

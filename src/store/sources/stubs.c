@@ -26,6 +26,7 @@ static const char *const wheel_files[][2] = {
      "Metadata-Version: 2.1\nName: " ATTENTION_PACKAGE "\nVersion: " ATTENTION_RELEASE
      "\nRequires-Dist: torch\nRequires-Dist: einops\n"},
     {STEM ".dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"},
+    {STEM ".dist-info/RECORD", ""},
 };
 
 bool stub_backends(struct arena *arena, const char *dir, struct error *err)
