@@ -40,7 +40,7 @@ char *conda_spec_name(struct arena *arena, const char *spec)
 static const char *pip_specifier(struct arena *arena, const char *text)
 {
     struct buf version = {.arena = arena};
-    for (const char *c = text += strspn(text, " "); *c && *c != '['; c++) {
+    for (const char *c = text + strspn(text, " "); *c && *c != '['; c++) {
         bool after_operator = version.len == 0 || strchr("<>=!~,", version.data[version.len - 1]);
         if (!after_operator && (*c == '=' || (*c == ' ' && !strchr(" ,", c[1]))))
             break;

@@ -8,7 +8,7 @@
 test_three_commands_give_a_bundle_that_trains_offline() {
     unshare -rn true || skip "this machine gives no network namespace"
     cp -r "$ROOT/examples/finetune/." .
-    mapfile -t commands < <(sed -n '/^```sh/,/^```$/{/```/!p}' README.md)
+    mapfile -t commands < <(grep -E "^(fabuild|dist/)" README.md)
     same "${#commands[@]}" 3
     expect 0 sh -c "${commands[0]}"
     edit_manifest '.kernels = {head_dims: [64], dtypes: ["bf16"]}' # the others take long
