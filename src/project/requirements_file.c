@@ -284,6 +284,9 @@ enum { OF_ANY_FILE = 2 }; /* the first rows */
 static bool check_format(const struct place *at, const char *name, const char *text, size_t rows)
 {
     const char *lines = str_format(at->arena, "\n%s", str_replace(at->arena, text, "\r", "\n"));
+    if (str_starts(text, "```"))
+        return error_usage(at->err, "%s starts with Markdown's fence: remove it (%s)", name,
+                           at->where);
     for (size_t i = 0; i < rows; i++) {
         const struct other_format *format = &other_formats[i];
         if (strstr(lines, str_format(at->arena, "\n%s", format->line_start))) {

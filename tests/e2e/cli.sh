@@ -90,6 +90,8 @@ test_init_takes_requirements_and_the_projects_python() {
     same "$(chosen --requirements pylock.gpu.toml)" '["3.13.2",["pylock.gpu.toml"]]'
     same "$(chosen)" '[null,null]'
     has "$ERR" "has uv.lock, requirements.txt, pyproject.toml" "--requirements uv.lock"
+    printf 'dependencies:\n- python=3.10\n' >environment.yml
+    same "$(chosen --requirements environment.yml)" '["3.10",["environment.yml"]]'
 }
 
 test_init_keeps_a_manifest_unless_forced() {

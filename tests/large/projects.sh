@@ -14,7 +14,7 @@ test_a_uv_project_with_every_kind_of_source_runs_from_an_export() {
     cd "my project"
     pyproject libs/near near '"six"' <<<"$BACKEND"
     echo "VALUE = 'near'" >libs/near/near.py
-    pyproject . app '"near", "remote", "termcolor==1.1.0", "python-dateutil"' <<END
+    pyproject . app '"near", "remote", "termcolor==1.1.0", "python-dateutil==2.9.0.post0"' <<END
 $BACKEND
 [tool.uv]
 override-dependencies = ["six==1.4.1"]
@@ -177,6 +177,9 @@ test_a_projects_faults_name_their_lines() {
     sed -i 's/>=3.10/<3.12/' pyproject.toml
     expect 2 fabuild fetch
     has "$ERR" "requires Python <3.12" python.version
+    pyproject . app '"bystander"' <<<$'readme =\xc2\xa0"a"'
+    expect 2 fabuild fetch
+    has "$ERR" "no-break space"
     cp wide pyproject.toml
     expect 2 fabuild fetch
     has "$ERR" pyproject.toml "not UTF-8"
@@ -184,6 +187,42 @@ test_a_projects_faults_name_their_lines() {
     { printf '\xef\xbb\xbf' && iconv -f UTF-16 wide | sed 's/$/\r/'; } >pyproject.toml
     expect 0 fabuild fetch
     same "$(locked '.wheels[]')" "base=2.0 bystander=1.0"
+}
+
+test_a_pyproject_may_leave_the_project_to_other_files() {
+    wheel any lib 1.0
+    printf '[dependency-groups]\nmore = ["lib"]\n' >pyproject.toml
+    local python='"requirements": ["--no-index", "pyproject.toml"], "find_links": "files"'
+    real_project "$python"
+    expect 2 fabuild fetch
+    has "$ERR" "has no [project]"
+    real_project "$python, \"groups\": \"less\""
+    expect 2 fabuild fetch
+    has "$ERR" "cannot use pyproject.toml" less
+    real_project "$python, \"groups\": \"more\""
+    expect 0 fabuild fetch
+    same "$(locked '.wheels[]')" lib=1.0
+
+    setup_py . app "install_requires=['six==1.16.0']"
+    real_project '"requirements": "pyproject.toml"'
+    expect 0 fabuild fetch
+    same "$(locked '.wheels[], .sdists[]')" "six=1.16.0 app=1.0"
+}
+
+test_a_private_index_takes_its_password_from_uvs_variables() {
+    wheel any secret 1.0
+    publish own secret sha256
+    start_server
+    pyproject . app '"secret"' <<END
+[[tool.uv.index]]
+name = "my-lab"
+url = "$URL/private/own"
+default = true
+END
+    real_project '"requirements": "pyproject.toml"'
+    expect 1 fabuild fetch
+    UV_INDEX_MY_LAB_USERNAME=user UV_INDEX_MY_LAB_PASSWORD=secret expect 0 fabuild fetch
+    same "$(locked '.wheels[]')" secret=1.0
 }
 
 run_tests "$@"

@@ -41,7 +41,8 @@ static void send_file(const struct request *request, size_t limit)
     if (request->from)
         dprintf(request->fd, "Content-Range: bytes %zu-%zu/%zu\r\n", request->from,
                 request->len - 1, request->len);
-    dprintf(request->fd, "\r\n");
+    dprintf(request->fd, "%s\r\n",
+            str_ends(request->path, "/") ? "Content-Type: text/html\r\n" : "");
     file_write_all(request->fd, request->body + request->from, rest < limit ? rest : limit);
 }
 
@@ -180,8 +181,9 @@ static void answer(struct arena *arena, const char *dir, struct request *request
     struct error err;
     for (struct behaviour *b = behaviours; b < behaviours + ARRAY_LEN(behaviours); b++) {
         request->path = str_after(target, str_format(arena, "/%s/", b->name));
+        const char *page = str_ends(target, "/") ? "index.html" : NULL;
         if (request->path && path_stays_inside(request->path) &&
-            file_read(arena, path_join(arena, dir, request->path), FILE_MAX, &request->body,
+            file_read(arena, path_join(arena, dir, request->path, page), FILE_MAX, &request->body,
                       &request->len, &err)) {
             request->earlier = b->requests++;
             b->serve(request);

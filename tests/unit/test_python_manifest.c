@@ -184,6 +184,7 @@ END_TEST
 START_TEST(a_bad_environment_file_names_its_line)
 {
     static const char *const cases[][2] = {
+        {"```yaml\ndependencies: [a]\n```", "Markdown's fence"},
         {"name: e", "has no \"dependencies:\""},
         {"", "has no \"dependencies:\""},
         {"dependencies:\n\t- a", "not valid YAML (line 2"},

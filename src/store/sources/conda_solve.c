@@ -106,6 +106,18 @@ static bool solve_compiler(struct arena *arena, const struct store *store, const
     return true;
 }
 
+/* conda's torch will be left out, and so should the large BLAS that it makes NumPy take. */
+static void avoid_mkl(struct arena *arena, const struct store *store, const struct strvec *specs,
+                      const char *glibc, struct artifacts *solved)
+{
+    struct strvec more = {0};
+    struct artifacts lighter = {0};
+    strvec_extend(arena, &more, specs->items);
+    vec_push(arena, &more, "libblas=*=*openblas");
+    if (conda_resolve(arena, store, more.items, glibc, &lighter, IGNORE_ERROR))
+        *solved = lighter;
+}
+
 /* An extension loads only beside the very torch that it was built against. */
 static bool check_extensions(struct arena *arena, const struct artifacts *packages,
                              struct error *err)
@@ -153,6 +165,8 @@ static bool solve_interpreter(const struct fetch *fetch, struct lock *lock, stru
                "setuptools", "wheel", "libstdcxx");
     strvec_extend(arena, &specs, python->conda.items);
     bool ok = conda_resolve(arena, store, specs.items, glibc, &solved, err);
+    if (artifact_named(&solved, "pytorch") && artifact_named(&solved, "mkl"))
+        avoid_mkl(arena, store, &specs, glibc, &solved);
     keep_needed(arena, &solved, &specs, &python->interpreter, &python->conda_wheels);
     artifacts_sort(&python->interpreter);
     if (ok && (!manifest->python.compiler || solve_compiler(arena, store, glibc, lock, err)))

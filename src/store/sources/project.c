@@ -86,18 +86,28 @@ static bool pin_pyproject(struct project *project, struct pins *out, struct erro
     if (!read_stated(project, err))
         return false;
     struct pip_request request = {.requirements = other_lines(project)};
+    const char *path = project->file->path, *folder = path_dir(arena, path);
+    folder = path_real(arena, *folder == '/' ? folder : path_join(arena, applied.dir, folder));
     /* As for `uv sync`, a project that says how it is built is installed too. */
     const struct value *package = value_get(project->uv.settings, "package");
-    const char *folder = path_dir(arena, project->file->path);
-    folder = path_real(arena, *folder == '/' ? folder : path_join(arena, applied.dir, folder));
-    if (package ? package->truth : value_get(project->toml, "build-system") != NULL)
+    bool declared = value_get(project->toml, "project");
+    bool built = value_get(project->toml, "build-system") ||
+                 (!declared && file_exists(path_join(arena, folder, "setup.py")));
+    if (!declared && !built && project->file->groups.len == 0) {
+        error_usage(err, "%s has no [project] or [build-system], and so no dependencies", path);
+        return error_hint(err, "name the project's requirements file, or set \"python.groups\"");
+    }
+    if (package ? package->truth : built)
         vec_push(arena, &request.requirements, url_of_path(arena, folder));
+    struct strvec args = {0};
+    strvec_add(arena, &args, declared || built ? path : NULL);
+    project_add_choices(arena, project->file, str_format(arena, "%s:", path), &args);
     /* fabuild's limits on torch are for the builds on the indexes that the manifest knows. */
     bool own_torch = value_get(value_get(project->uv.settings, "sources"), TORCH);
     strvec_each (limit, &project->request.constraints)
         if (!own_torch || !str_eq(limit, torch_constraint(arena, &applied)))
             vec_push(arena, &request.constraints, limit);
-    return uv_resolve(&project->uv, &request, true, out, err);
+    return uv_resolve(&project->uv, &request, &args, out, err);
 }
 
 /* The manifest's other lines are resolved around it. */
@@ -120,12 +130,26 @@ static bool pin_lock(struct project *project, struct pins *out, struct error *er
     }
     request.requirements = other_lines(project);
     struct pins added = {0};
-    if (request.requirements.len && !uv_resolve(&project->uv, &request, false, &added, err))
+    if (request.requirements.len &&
+        !uv_resolve(&project->uv, &request, &(struct strvec){0}, &added, err))
         return false;
     vec_each (pin, &added)
         if (!requirement_find(&project->stated, pin->name))
             vec_push(arena, out, *pin);
     return true;
+}
+
+static bool pin_file(struct project *project, struct pins *out, struct error *err)
+{
+    const char *path = project->file->path;
+    const char *toml =
+        str_format(project->arena, "%.*spyproject.toml", (int)(path_base(path) - path), path);
+    if (!pyproject_load(project->uv.pip->fetch, toml, &project->toml, err))
+        return false;
+    if (!project->toml && str_ends(path, "uv.lock"))
+        return error_usage(err, "%s needs its %s, which does not exist", path, toml);
+    project->uv.settings = value_get(value_get(project->toml, "tool"), "uv");
+    return (str_eq(path, toml) ? pin_pyproject : pin_lock)(project, out, err);
 }
 
 /* The manifest's lines for the nodes, and then the file's. */
@@ -142,11 +166,10 @@ static struct requirement_list all_lines(const struct project *project)
     return lines;
 }
 
-static struct manifest *pinned_manifest(const struct project *project, const struct pins *pins,
-                                        struct error *err)
+static bool use_pins(const struct project *project, const struct pins *pins, struct pip *pip,
+                     struct error *err)
 {
     struct arena *arena = project->arena;
-    const struct pip *pip = project->uv.pip;
     const struct requirement_list lines = all_lines(project);
     struct manifest *pinned = arena_alloc(arena, 1, sizeof *pinned);
     struct manifest_python *python = &pinned->python;
@@ -163,14 +186,15 @@ static struct manifest *pinned_manifest(const struct project *project, const str
             pip_stub(pip, pin->name) ? requirement_find(&lines, pin->name) : NULL;
         struct requirement line;
         if (!requirement_parse(arena, pin->text, where, &line, err))
-            return NULL;
+            return false;
         line.hashes = pin->hashes;
         line.ref = pin->ref;
         vec_push(arena, &python->requirements, asked ? *asked : line);
         if (pin->sdist)
             vec_push(arena, &python->pip_options, str_format(arena, "--no-binary %s", pin->name));
     }
-    return pinned;
+    pip->manifest = pinned;
+    return true;
 }
 
 bool project_pin(struct pip *pip, const struct pip_request *request, struct error *err)
@@ -182,17 +206,12 @@ bool project_pin(struct pip *pip, const struct pip_request *request, struct erro
         strvec_add(arena, *line == '-' ? &project.uv.options : &project.request.requirements, line);
     strvec_extend(arena, &project.request.constraints, request->constraints.items);
     log_info("reading %s for glibc %s", file->path, pip->manifest->target.glibc);
-    const char *folder = str_ndup(arena, file->path, (size_t)(path_base(file->path) - file->path));
-    if (!pyproject_load(pip->fetch, str_format(arena, "%spyproject.toml", folder), &project.toml,
-                        err))
-        return false;
-    project.uv.settings = value_get(value_get(project.toml, "tool"), "uv");
     struct pins pins;
-    if ((str_ends(file->path, "pyproject.toml") ? pin_pyproject : pin_lock)(&project, &pins, err)) {
-        const struct manifest *pinned = pinned_manifest(&project, &pins, err);
-        pip->manifest = pinned ? pinned : pip->manifest;
-        return pinned;
-    }
+    if (pin_file(&project, &pins, err))
+        return use_pins(&project, &pins, pip, err);
+    if (err->usage && strstr(file->text, "\xc2\xa0"))
+        return error_hint(err, "%s has a no-break space: type a plain one in its place",
+                          file->path);
     struct requirement_list lines = all_lines(&project);
     return strstr(err->why, "No solution") && requirements_blame(arena, &lines, err);
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 from pip._vendor import tomli
 
 try:
-    document = tomli.loads(Path(sys.argv[1]).read_text("utf-8-sig"), parse_float=str)
+    document = tomli.loads(Path(sys.argv[1]).read_bytes().decode("utf-8-sig"), parse_float=str)
 except UnicodeDecodeError:
     sys.exit("It is not UTF-8, as TOML must be.")
 except (OSError, ValueError) as error:

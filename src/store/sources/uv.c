@@ -55,6 +55,11 @@ static bool run(const struct uv *uv, const struct strvec *args, const char *base
         said = str_format(arena, "%.*s\n...\n%s", KEPT, said, said + strlen(said) - KEPT);
     error_set(err, "uv failed with status %d:", result.status);
     error_why(err, "%s", said);
+    /* Then the network has no part in it. */
+    err->usage = str_eq(args->items[0], "export") || strstr(said, "Requested extra") ||
+                 strstr(said, "dependency group") || strstr(said, "TOML parse error");
+    if (err->usage)
+        return error_wrap(err, "cannot use %s", pip->manifest->python.project.path);
     return pip_explain_backend(result.errors, err);
 }
 
@@ -124,11 +129,10 @@ static bool add_file(const struct uv *uv, const char *flag, const char *name,
     return file_write(work_path(uv, name), text, strlen(text), 0600, err);
 }
 
-bool uv_resolve(const struct uv *uv, const struct pip_request *request, bool with_project,
+bool uv_resolve(const struct uv *uv, const struct pip_request *request, const struct strvec *more,
                 struct pins *out, struct error *err)
 {
     const struct manifest *manifest = uv->pip->manifest;
-    const struct project_file *project = &manifest->python.project;
     struct arena *arena = uv->pip->arena;
     /* uv has a name for only some of the manylinux platforms. */
     int glibc = version_part(manifest->target.glibc, 1);
@@ -138,10 +142,7 @@ bool uv_resolve(const struct uv *uv, const struct pip_request *request, bool wit
         arena, &args, "pip", "compile", "--no-build-isolation", "--output-file",
         work_path(uv, "pylock.toml"),
         str_format(arena, "--python-platform=%s-manylinux_2_%d", manifest->target.cpu, glibc));
-    if (with_project) {
-        vec_push(arena, &args, project->path);
-        project_add_choices(arena, project, str_format(arena, "%s:", project->path), &args);
-    }
+    strvec_extend(arena, &args, more->items);
     const char *no_index = settings_get(&uv->pip->settings, "PIP_NO_INDEX");
     if (no_index && fnmatch("@(1|true|yes|on)", no_index, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
         vec_push(arena, &args, "--no-index");

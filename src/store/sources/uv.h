@@ -14,8 +14,8 @@ struct uv {
 /* The packages of the manifest's uv.lock. */
 bool uv_export(const struct uv *uv, struct pins *out, struct error *err);
 
-/* What the request resolves to on the nodes; `with_project` adds the manifest's pyproject.toml. */
-bool uv_resolve(const struct uv *uv, const struct pip_request *request, bool with_project,
+/* What the request resolves to on the nodes, with what the arguments in `more` add. */
+bool uv_resolve(const struct uv *uv, const struct pip_request *request, const struct strvec *more,
                 struct pins *out, struct error *err);
 
 /* uv leaves passwords out of its URLs. pip takes them from these indexes on the same servers. */
