@@ -1,6 +1,7 @@
 #include "archive/extract.h"
 
 #include "core/file.h"
+#include "core/log.h"
 #include "core/path.h"
 
 #include <archive.h>
@@ -23,6 +24,7 @@ struct extraction {
     struct extract_options limits;
     uint64_t entries, bytes;
     bool done;
+    struct progress progress;
     struct arena scratch; /* for one entry */
 };
 
@@ -55,6 +57,8 @@ static bool write_content(struct extraction *job, struct archive *reader, int fd
         if (!has_room(job, len, err))
             return false;
         job->bytes += (uint64_t)len;
+        if (job->limits.shown)
+            progress_update(&job->progress, (uint64_t)archive_filter_bytes(reader, -1));
         if (!file_write_all(fd, piece, (size_t)len))
             return error_errno(err, "cannot write %s", path);
     }
@@ -245,6 +249,8 @@ bool extract_archive(const char *path, const char *dir, const struct extract_opt
         return error_errno(err, "cannot read %s", path);
     SCRATCH(arena);
     struct archive *reader = new_reader();
+    if (job.limits.shown)
+        job.progress = progress_start("unpacking", dir_size(path), true);
     bool ok;
     if (!(job.root = path_real(arena, dir)))
         ok = error_errno(err, "cannot use the folder %s", dir);
@@ -256,5 +262,23 @@ bool extract_archive(const char *path, const char *dir, const struct extract_opt
         ok = extract_entries(&job, reader, fd, err);
     archive_read_free(reader);
     close(fd);
+    if (job.limits.shown)
+        progress_clear();
     return ok || error_wrap(err, "cannot unpack %s", path);
+}
+
+bool extract_names(struct arena *arena, const char *path, struct strvec *names)
+{
+    enum { HEADER_SIZE = 1 << 9 }; /* it seeks from one to the next */
+    struct archive *reader = archive_read_new();
+    struct archive_entry *entry;
+    *names = (struct strvec){0};
+    archive_read_support_format_zip_seekable(reader);
+    int status = archive_read_open_filename(reader, path, HEADER_SIZE);
+    while (status >= ARCHIVE_WARN &&
+           (status = archive_read_next_header(reader, &entry)) != ARCHIVE_EOF)
+        if (status >= ARCHIVE_WARN && archive_entry_pathname(entry))
+            vec_push(arena, names, str_dup(arena, archive_entry_pathname(entry)));
+    archive_read_free(reader);
+    return status == ARCHIVE_EOF;
 }

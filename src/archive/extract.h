@@ -6,6 +6,7 @@
 #define ARCHIVE_EXTRACT_H
 
 #include "core/error.h"
+#include "core/str.h"
 
 #include <stdint.h>
 
@@ -15,6 +16,7 @@
 struct extract_options {
     bool conda;       /* a .conda package: a zip file of tarballs to unpack */
     const char *only; /* just the file of that name in a top folder, and no further */
+    bool shown;       /* with a progress bar */
     uint64_t max_entries, max_bytes; /* 0 means the limit above */
 };
 
@@ -24,5 +26,8 @@ struct extract_options {
  */
 bool extract_archive(const char *path, const char *dir, const struct extract_options *options,
                      struct error *err);
+
+/* The names in a zip file. False if it cannot be read. */
+bool extract_names(struct arena *arena, const char *path, struct strvec *names);
 
 #endif

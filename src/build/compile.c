@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/path.h"
 #include "core/proc.h"
+#include "core/ticker.h"
 
 #include <string.h>
 
@@ -174,6 +175,7 @@ bool compile_run(struct arena *arena, const struct manifest *manifest,
         builder.place.scratch = path_join(arena, real, "scratch");
     if (options->worker)
         return builder_lend(&builder, &own.plan, own_resources, lock_file, err);
+    SCOPED_TICKER();
     struct file_lock lock;
     if (!file_lock(&lock, lock_file, err))
         return false;

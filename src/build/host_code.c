@@ -26,14 +26,12 @@ size_t plan_add_linked(struct plan *plan, struct unit unit)
 /* Windows has no scheduler, and so neither probe nor jobs; nor has it signatures or updates.
  * core/windows stands in for the rest. */
 static const char *const not_for_windows[] = {
-    "src/core/limits.c",         "src/core/parallel.c",
-    "src/core/proc.c",           "src/core/step.c",
-    "src/core/system.c",         "src/core/text.c",
-    "src/core/tmpdir_guard.c",   "src/node/probe.c",
-    "src/node/signature.c",      "src/sched/",
-    "src/cli/node/job_flags.c",  "src/cli/node/probe.c",
-    "src/cli/node/verify_job.c", "src/node/update",
-    "src/cli/node/update.c",     "src/core/offline.c",
+    "src/core/limits.c",        "src/core/memo.c",       "src/core/ticker.c",
+    "src/core/parallel.c",      "src/core/proc.c",       "src/core/step.c",
+    "src/core/system.c",        "src/core/text.c",       "src/core/tmpdir_guard.c",
+    "src/node/probe.c",         "src/node/signature.c",  "src/sched/",
+    "src/cli/node/job_flags.c", "src/cli/node/probe.c",  "src/cli/node/verify_job.c",
+    "src/node/update",          "src/cli/node/update.c", "src/core/offline.c",
 };
 
 /* A program is all the sources in its folders, a list that ends with NULL. */

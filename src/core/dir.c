@@ -99,6 +99,22 @@ bool dir_list_tree(struct arena *arena, const char *root, struct strvec *paths, 
     return ok;
 }
 
+uint64_t dir_size(const char *path)
+{
+    SCRATCH(scratch);
+    struct stat info;
+    struct strvec names;
+    if (lstat(path, &info) != 0)
+        return 0;
+    if (!S_ISDIR(info.st_mode))
+        return (uint64_t)info.st_size;
+    uint64_t size = 0;
+    dir_list(scratch, path, &names, IGNORE_ERROR);
+    strvec_each (name, &names)
+        size += dir_size(path_join(scratch, path, name));
+    return size;
+}
+
 bool file_remove_tree(const char *path, struct error *err)
 {
     struct stat info;

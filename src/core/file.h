@@ -77,6 +77,8 @@ bool dir_replace(const char *from, const char *to, struct error *err);
 bool dir_list(struct arena *arena, const char *path, struct strvec *names, struct error *err);
 /* Everything under `root` but folders, as sorted relative paths. Links are listed, not followed. */
 bool dir_list_tree(struct arena *arena, const char *root, struct strvec *paths, struct error *err);
+/* The bytes of all files under `path` that can be seen just now. */
+uint64_t dir_size(const char *path);
 /* Like rm -rf, read-only folders included. Never follows a link. */
 bool file_remove_tree(const char *path, struct error *err);
 

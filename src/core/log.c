@@ -2,15 +2,30 @@
 
 #include "core/str.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 24 };
-static const double BAR_INTERVAL_S = 0.1, LINE_INTERVAL_S = 15;
+static const double BAR_INTERVAL_S = 0.1, QUIET_S = 2, LINE_INTERVAL_S = 15;
 
 static enum log_level current_level = LOG_NORMAL;
-static bool bar_on_screen;
+
+/* Guarded by the lock of stderr. */
+static struct {
+    struct progress latest; /* its label is NULL if there is none */
+    char watched[PATH_MAX];
+    double spoken, shown; /* when the last line was logged, and when anything was last written */
+    bool bar_on_screen;
+} state;
+
+static void erase_bar(void)
+{
+    if (state.bar_on_screen)
+        fputs("\r\033[K", stderr);
+    state.bar_on_screen = false;
+}
 
 void log_set_level(enum log_level level)
 {
@@ -24,8 +39,11 @@ static void log_line(enum log_level level, const char *format, va_list args)
         return;
     SCRATCH(scratch);
     const char *text = str_vformat(scratch, format, args);
-    progress_clear();
+    flockfile(stderr);
+    erase_bar();
+    state.spoken = state.shown = clock_seconds();
     fputs(str_format(scratch, "%s%s\n", level == LOG_QUIET ? "warning: " : "", text), stderr);
+    funlockfile(stderr);
 }
 
 #define DEFINE_LOGGER(name, level)                                                                 \
@@ -50,8 +68,14 @@ double clock_seconds(void)
 
 struct progress progress_start(const char *label, uint64_t total, bool bytes)
 {
-    double now = clock_seconds();
-    return (struct progress){label, total, bytes, now, now};
+    struct progress progress = {label, total, bytes, .started = clock_seconds()};
+    flockfile(stderr);
+    state.latest = progress;
+    state.watched[0] = '\0';
+    if (state.shown == 0)
+        state.shown = progress.started;
+    funlockfile(stderr);
+    return progress;
 }
 
 static void add_amount(struct buf *line, const struct progress *progress, uint64_t amount)
@@ -62,8 +86,14 @@ static void add_amount(struct buf *line, const struct progress *progress, uint64
         buf_printf(line, "%llu", (unsigned long long)amount);
 }
 
+static void add_time(struct buf *line, double seconds, const char *words)
+{
+    buf_printf(line, ", %ld:%02ld %s", (long)seconds / 60, (long)seconds % 60, words);
+}
+
 static void describe(struct buf *line, const struct progress *progress, uint64_t done, bool bar)
 {
+    double spent = state.shown - progress->started;
     double fraction = done < progress->total ? (double)done / (double)progress->total : 1;
     buf_printf(line, "%s ", progress->label);
     if (bar && progress->total) {
@@ -72,37 +102,80 @@ static void describe(struct buf *line, const struct progress *progress, uint64_t
             buf_puts(line, i < (int)(fraction * BAR_WIDTH) ? "#" : "-");
         buf_puts(line, "] ");
     }
-    add_amount(line, progress, done);
-    if (!progress->total)
-        return;
-    buf_puts(line, " of ");
-    add_amount(line, progress, progress->total);
-    if (fraction > 0 && fraction < 1) {
-        long left = (long)((progress->shown - progress->started) * (1 - fraction) / fraction) + 1;
-        buf_printf(line, ", %ld:%02ld left", left / 60, left % 60);
+    add_amount(line, progress, progress->total && fraction == 1 ? progress->total : done);
+    if (progress->total) {
+        buf_puts(line, " of ");
+        add_amount(line, progress, progress->total);
     }
+    if (fraction > 0 && fraction < 1)
+        add_time(line, spent * (1 - fraction) / fraction + 1, "left");
+    else
+        add_time(line, spent, "so far");
+}
+
+static void show(uint64_t arrived)
+{
+    double now = clock_seconds();
+    if (current_level == LOG_QUIET || now - state.shown < BAR_INTERVAL_S)
+        return;
+    bool bar = isatty(STDERR_FILENO) && !str_eq(str_env("TERM"), "dumb");
+    if (!bar && now - state.shown < LINE_INTERVAL_S)
+        return;
+    state.shown = now;
+
+    SCRATCH(scratch);
+    struct buf line = {.arena = scratch};
+    if (state.latest.label) {
+        describe(&line, &state.latest, state.latest.done + arrived, bar);
+    } else {
+        buf_puts(&line, "working");
+        add_time(&line, now - state.spoken, "so far");
+    }
+    fprintf(stderr, bar ? "\r%s\033[K" : "%s\n", buf_text(&line));
+    state.bar_on_screen = bar;
 }
 
 void progress_update(struct progress *progress, uint64_t done)
 {
-    double now = clock_seconds();
-    if (current_level == LOG_QUIET || now - progress->shown < BAR_INTERVAL_S)
-        return;
-    bool bar = isatty(STDERR_FILENO) && !str_eq(str_env("TERM"), "dumb");
-    if (!bar && now - progress->shown < LINE_INTERVAL_S)
-        return;
-    progress->shown = now;
+    flockfile(stderr);
+    progress->done = done;
+    state.latest = *progress;
+    state.watched[0] = '\0';
+    if (clock_seconds() - progress->started >= BAR_INTERVAL_S)
+        show(0);
+    funlockfile(stderr);
+}
 
-    SCRATCH(scratch);
-    struct buf line = {.arena = scratch};
-    describe(&line, progress, done, bar);
-    fprintf(stderr, bar ? "\r%s\033[K" : "%s\n", buf_text(&line));
-    bar_on_screen = bar;
+void progress_add(struct progress *progress, uint64_t amount)
+{
+    flockfile(stderr);
+    progress_update(progress, progress->done + amount);
+    funlockfile(stderr);
+}
+
+void progress_watch(struct progress *progress, const char *folder)
+{
+    flockfile(stderr);
+    state.latest = *progress;
+    snprintf(state.watched, sizeof state.watched, "%s", folder);
+    funlockfile(stderr);
+}
+
+void progress_tick(uint64_t (*size_of)(const char *folder))
+{
+    flockfile(stderr);
+    if (state.latest.label || clock_seconds() - state.spoken >= QUIET_S)
+        show(*state.watched ? size_of(state.watched) : 0);
+    funlockfile(stderr);
 }
 
 void progress_clear(void)
 {
-    if (bar_on_screen)
-        fputs("\r\033[K", stderr);
-    bar_on_screen = false;
+    flockfile(stderr);
+    erase_bar();
+    state.latest.label = NULL;
+    state.spoken = clock_seconds();
+    if (state.shown == 0)
+        state.shown = state.spoken;
+    funlockfile(stderr);
 }

@@ -21,18 +21,25 @@ void log_debug(const char *format, ...) PRINTF_LIKE(1); /* with -v */
 double clock_seconds(void);
 
 /* A bar with the time left on a terminal; elsewhere, a line now and then. Logging while one is
- * shown is fine. */
+ * shown is fine, and so is any thread. */
 struct progress {
-    const char *label;
-    uint64_t total; /* 0 if unknown; may be changed between updates */
-    bool bytes;     /* show amounts as sizes, not counts */
-    double started, shown;
+    const char *label; /* a literal */
+    uint64_t total;    /* 0 if unknown; may be changed between updates */
+    bool bytes;        /* show amounts as sizes, not counts */
+    double started;
+    uint64_t done;
 };
 
 struct progress progress_start(const char *label, uint64_t total, bool bytes);
-/* Cheap: call it as often as you like. */
+/* Cheap: call them as often as you like. */
 void progress_update(struct progress *progress, uint64_t done);
+void progress_add(struct progress *progress, uint64_t amount);
+/* Until the next update, the bytes under `folder`, which another program fills, count as done too.
+ */
+void progress_watch(struct progress *progress, const char *folder);
 /* Takes the bar off the screen. */
 void progress_clear(void);
+/* For core/ticker.h. */
+void progress_tick(uint64_t (*size_of)(const char *folder));
 
 #endif

@@ -40,14 +40,20 @@ static void *work(void *argument)
 
 bool parallel_run(size_t count, parallel_task *task, void *context, struct error *err)
 {
+    return parallel_run_on(parallel_count(), count, task, context, err);
+}
+
+bool parallel_run_on(size_t threads, size_t count, parallel_task *task, void *context,
+                     struct error *err)
+{
     struct pool pool = {count, task, context, PTHREAD_MUTEX_INITIALIZER, .err = err};
-    pthread_t threads[PARALLEL_MAX];
-    size_t started = 0, cores = parallel_count();
-    while (started + 1 < cores && started + 1 < count &&
-           pthread_create(&threads[started], NULL, work, &pool) == 0)
+    pthread_t others[PARALLEL_MAX];
+    size_t started = 0;
+    while (started + 1 < threads && started + 1 < count &&
+           pthread_create(&others[started], NULL, work, &pool) == 0)
         started++;
     work(&pool);
     while (started)
-        pthread_join(threads[--started], NULL);
+        pthread_join(others[--started], NULL);
     return !pool.failed;
 }

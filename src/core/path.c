@@ -110,3 +110,10 @@ bool path_cache_dir(struct arena *arena, const char **out, struct error *err)
     *out = path_absolute(arena, dir);
     return true;
 }
+
+bool path_is_plain_word(const char *text)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-!";
+    return text && !strchr(".-", text[0]) && text[strspn(text, allowed)] == '\0';
+}

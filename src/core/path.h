@@ -27,4 +27,8 @@ bool path_data_dir(struct arena *arena, const char **out, struct error *err);
 /* $FABUILD_CACHE, else $XDG_CACHE_HOME/fabuild, else ~/.cache/fabuild. Absolute; not created. */
 bool path_cache_dir(struct arena *arena, const char **out, struct error *err);
 
+/* What a lock may hold as a name or version. These go into paths, URLs and a client's arguments,
+ * and a lock or an index may come from anyone. NULL is not one. */
+bool path_is_plain_word(const char *text);
+
 #endif

@@ -25,6 +25,14 @@ struct listing {
     struct entry *entries;
     size_t count;
     int64_t recorded_at;
+    bool relinked; /* so a new change time alone is no reason to read a file */
+    struct progress progress;
+};
+
+struct record {
+    const char *heading;     /* its first line */
+    const char *files, *end; /* the rest */
+    int64_t saved_at;
 };
 
 struct digest step_key(const struct strvec *inputs)
@@ -73,7 +81,7 @@ static bool hash_content(const char *path, mode_t mode, struct digest *out, stru
 static bool read_facts(void *context, size_t index, struct error *err)
 {
     SCRATCH(arena);
-    const struct listing *listing = context;
+    struct listing *listing = context;
     struct entry *entry = &listing->entries[index];
     const char *path = path_join(arena, listing->dir, entry->path);
     struct stat info;
@@ -81,22 +89,40 @@ static bool read_facts(void *context, size_t index, struct error *err)
     if (lstat(path, &info) != 0)
         return error_errno(err, "cannot read %s", path);
     const char *kind = !S_ISREG(info.st_mode) ? "l" : info.st_mode & S_IXUSR ? "x" : "-";
-    const char *status = str_format(arena, " %s %lld %lld %lld ", kind, (long long)info.st_size,
-                                    nanoseconds(info.st_mtim), nanoseconds(info.st_ctim));
-    entry->was_read = !entry->recorded || !str_starts(entry->recorded + DIGEST_HEX_LEN, status) ||
-                      nanoseconds(info.st_ctim) >= listing->recorded_at;
+    const char *written = str_format(arena, " %s %lld %lld ", kind, (long long)info.st_size,
+                                     nanoseconds(info.st_mtim));
+    const char *status = str_format(arena, "%s%lld ", written, nanoseconds(info.st_ctim));
+    entry->was_read =
+        !entry->recorded ||
+        !str_starts(entry->recorded + DIGEST_HEX_LEN, listing->relinked ? written : status) ||
+        (!listing->relinked && nanoseconds(info.st_ctim) >= listing->recorded_at);
     if (entry->was_read && !hash_content(path, info.st_mode, &digest, err))
         return false;
     snprintf(entry->facts, sizeof entry->facts, "%.*s%s", DIGEST_HEX_LEN,
              entry->was_read ? digest.hex : entry->recorded, status);
+    if (entry->was_read)
+        progress_update(&listing->progress, index);
     return true;
+}
+
+static bool read_all_facts(struct listing *listing, struct error *err)
+{
+    listing->progress = progress_start("hashing files", listing->count, false);
+    bool ok = parallel_run(listing->count, read_facts, listing, err);
+    progress_clear();
+    return ok;
+}
+
+static const char *heading_of(struct arena *arena, const struct step *step)
+{
+    return str_format(arena, "%s%s", step->key.hex, step->base.hex);
 }
 
 static bool save_record(struct arena *arena, const struct step *step, const struct listing *listing,
                         struct error *err)
 {
     struct buf text = {.arena = arena};
-    buf_printf(&text, "%s\n", step->key.hex);
+    buf_printf(&text, "%s\n", heading_of(arena, step));
     for (size_t i = 0; i < listing->count; i++)
         buf_printf(&text, "%s%s%c", listing->entries[i].facts, listing->entries[i].path, '\0');
     return file_write(state_path(arena, step, STEP_RECORD), text.data, text.len, 0666, err);
@@ -129,39 +155,86 @@ static bool match_names(const struct step *step, struct listing *listing, const 
     return true;
 }
 
-enum step_state step_check(const struct step *step, struct error *err)
+static bool load_record(struct arena *arena, const struct step *step, struct record *out,
+                        struct error *err)
+{
+    const char *path = state_path(arena, step, STEP_RECORD);
+    struct stat info;
+    char *text;
+    size_t len;
+    if (stat(path, &info) != 0)
+        return error_errno(err, "cannot read %s", path);
+    if (!file_read(arena, path, RECORD_MAX_BYTES, &text, &len, err))
+        return false;
+    size_t first = strcspn(text, "\n");
+    *out = (struct record){str_ndup(arena, text, first), text + first + (first < len), text + len,
+                           nanoseconds(info.st_mtim)};
+    return true;
+}
+
+/* Whether `dir` is as recorded. Gives its files. */
+static bool is_undamaged(struct arena *arena, const struct step *step, const struct record *record,
+                         bool relinked, struct listing *listing, struct error *err)
+{
+    if (!list_files(arena, step, step->dir, listing, err) ||
+        !match_names(step, listing, record->files, record->end, err))
+        return false;
+    listing->recorded_at = record->saved_at;
+    listing->relinked = relinked;
+    if (!read_all_facts(listing, err))
+        return false;
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct entry *entry = &listing->entries[i];
+        if (strncmp(entry->recorded, entry->facts, CONTENT_LEN) != 0)
+            return error_set(err, "%s/%s has changed", step->dir, entry->path);
+    }
+    return true;
+}
+
+static enum step_state check(const struct step *step, bool relinked, struct error *err)
 {
     SCRATCH(arena);
-    const char *path = state_path(arena, step, STEP_RECORD);
+    struct record record;
     struct listing listing;
-    struct stat info;
-    char *record;
-    size_t len;
-    if (stat(path, &info) != 0 || !file_is_dir(step->dir) ||
-        !file_read(arena, path, RECORD_MAX_BYTES, &record, &len, err))
+    if (!file_is_dir(step->dir) || !load_record(arena, step, &record, err))
         return STEP_ABSENT;
-    const char *files = str_after(record, str_format(arena, "%s\n", step->key.hex));
-    if (!files)
+    if (!str_eq(record.heading, heading_of(arena, step)))
         return STEP_STALE;
-    if (!list_files(arena, step, step->dir, &listing, err) ||
-        !match_names(step, &listing, files, record + len, err))
+    if (!is_undamaged(arena, step, &record, relinked, &listing, err))
         return STEP_DAMAGED;
-    listing.recorded_at = nanoseconds(info.st_mtim);
-    if (!parallel_run(listing.count, read_facts, &listing, err))
-        return STEP_DAMAGED;
-
-    bool any_read = false;
-    for (size_t i = 0; i < listing.count; i++) {
-        const struct entry *entry = &listing.entries[i];
-        any_read |= entry->was_read;
-        if (!str_starts(entry->recorded, str_ndup(arena, entry->facts, CONTENT_LEN))) {
-            error_set(err, "%s/%s has changed", step->dir, entry->path);
-            return STEP_DAMAGED;
-        }
-    }
+    bool any_read = relinked;
+    for (size_t i = 0; i < listing.count; i++)
+        any_read |= listing.entries[i].was_read;
     if (any_read) /* it only spares the next check the reading */
         save_record(arena, step, &listing, IGNORE_ERROR);
     return STEP_CURRENT;
+}
+
+enum step_state step_check(const struct step *step, struct error *err)
+{
+    return check(step, false, err);
+}
+
+void step_vouch(const struct step *step)
+{
+    check(step, true, IGNORE_ERROR);
+}
+
+bool step_list(struct arena *arena, const struct step *step, struct step_files *out,
+               struct error *err)
+{
+    struct record record;
+    *out = (struct step_files){0};
+    if (!load_record(arena, step, &record, err))
+        return false;
+    for (const char *at = record.files; at < record.end; at += strlen(at) + 1) {
+        struct step_file file = {.path = recorded_path(at)};
+        if (!file.path)
+            return error_set(err, "the record of %s is damaged", step->dir);
+        memcpy(file.sha256.hex, at, DIGEST_HEX_LEN);
+        vec_push(arena, out, file);
+    }
+    return true;
 }
 
 bool step_forget(const struct step *step, struct error *err)
@@ -173,7 +246,7 @@ bool step_forget(const struct step *step, struct error *err)
 static bool describe(struct arena *arena, const struct step *step, const char *dir,
                      struct listing *out, struct error *err)
 {
-    return list_files(arena, step, dir, out, err) && parallel_run(out->count, read_facts, out, err);
+    return list_files(arena, step, dir, out, err) && read_all_facts(out, err);
 }
 
 static bool adopt(struct arena *arena, const struct step *step)
@@ -188,12 +261,34 @@ static bool adopt(struct arena *arena, const struct step *step)
     return true;
 }
 
+/* It has no record meanwhile, so after a kill it is made anew. Only new files are read. */
+static bool amend(struct arena *arena, const struct step *step, struct error *err)
+{
+    struct record record;
+    struct listing old, new;
+    if (!step->amend || !load_record(arena, step, &record, err) ||
+        !str_ends(record.heading, step->base.hex) ||
+        !is_undamaged(arena, step, &record, false, &old, err) || !step_forget(step, err) ||
+        !step->amend(step->context, step->dir, err) ||
+        !list_files(arena, step, step->dir, &new, err))
+        return false;
+    new.recorded_at = record.saved_at;
+    for (size_t i = 0, j = 0; i < old.count && j < new.count;) {
+        int order = strcmp(old.entries[i].path, new.entries[j].path);
+        if (order == 0)
+            new.entries[j].recorded = old.entries[i].facts;
+        i += order <= 0;
+        j += order >= 0;
+    }
+    return read_all_facts(&new, err) && save_record(arena, step, &new, err);
+}
+
 /* The caller holds the lock, so `temp` can have a fixed name, and a run that was killed leaves
  * nothing that the next does not clear away. */
 static bool make_unless_current(struct arena *arena, const struct step *step, struct error *err)
 {
     enum step_state state = step_check(step, err);
-    if (state == STEP_CURRENT)
+    if (state == STEP_CURRENT || (state == STEP_STALE && amend(arena, step, err)))
         return true;
     if (state == STEP_DAMAGED)
         log_warn("%s, so that folder is made again", err->what);

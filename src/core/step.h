@@ -2,7 +2,7 @@
  * environment. It is used again only if the inputs have the same content, and every file in it is
  * still what the step made.
  *
- * Its record, STEM.step, has the key on its first line, and then for each file
+ * Its record, STEM.step, has the key and any base on its first line, and then for each file
  *
  *     SHA256 KIND SIZE MTIME CTIME PATH NUL
  *
@@ -27,6 +27,11 @@ struct step {
     bool python_writes; /* Python keeps its byte code in `dir`, so that is no damage */
     /* Whether a `dir` with no record is one that an older release left whole. May be NULL. */
     bool (*adopt)(const char *dir);
+
+    /* Turns an undamaged `dir`, made for another key but the same `base`, into just what `make`
+     * would give. If it cannot, it may leave anything, and `make` runs. May be NULL. */
+    bool (*amend)(void *context, const char *dir, struct error *err);
+    struct digest base; /* of the inputs that `amend` cannot follow */
 };
 
 enum step_state {
@@ -49,6 +54,21 @@ enum step_state step_check(const struct step *step, struct error *err);
 /* Makes `dir` unless it is current. Safe beside other processes, and against a kill. A current one
  * is only read, and so may be another user's or on a read-only file system. */
 bool step_run(const struct step *step, struct error *err);
+
+/* For a step that has just run, and whose files have gained or lost hard links since. It spares the
+ * next check the reading. */
+void step_vouch(const struct step *step);
+
+struct step_file {
+    const char *path; /* from `dir` */
+    struct digest sha256;
+};
+
+struct step_files VEC(struct step_file);
+
+/* What the record says of a step that has just run, in the order of the paths. */
+bool step_list(struct arena *arena, const struct step *step, struct step_files *out,
+               struct error *err);
 
 /* Makes it STEP_ABSENT. */
 bool step_forget(const struct step *step, struct error *err);

@@ -7,7 +7,6 @@
 #include "core/path.h"
 #include "core/sha256.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -64,6 +63,12 @@ static int by_content(const void *a, const void *b)
                   ((const struct sums_entry *)b)->sha256.hex);
 }
 
+void sums_sort(struct sums *sums)
+{
+    if (sums->len)
+        qsort(sums->items, sums->len, sizeof *sums->items, by_path);
+}
+
 struct sums sums_by_content(struct arena *arena, const struct sums *sums)
 {
     struct sums sorted = {0};
@@ -94,7 +99,6 @@ bool sums_is_byte_code(const char *path)
 struct hashing {
     const char *root;
     struct sums *sums;
-    atomic_bool speaking; /* one thread at a time shows progress */
     struct progress progress;
 };
 
@@ -108,16 +112,13 @@ static bool hash_file(void *context, size_t index, struct error *err)
     entry->sha256 = (struct digest){""};
     bool ok =
         lstat(path, &info) != 0 || !S_ISREG(info.st_mode) || sha256_file(path, &entry->sha256, err);
-    if (!atomic_exchange(&hashing->speaking, true)) {
-        progress_update(&hashing->progress, index);
-        hashing->speaking = false;
-    }
+    progress_add(&hashing->progress, 1);
     return ok;
 }
 
 bool sums_hash(const char *root, struct sums *sums, struct error *err)
 {
-    struct hashing hashing = {root, sums, false, progress_start("hashing files", sums->len, false)};
+    struct hashing hashing = {root, sums, progress_start("hashing files", sums->len, false)};
     bool ok = parallel_run(sums->len, hash_file, &hashing, err);
     progress_clear();
     return ok;

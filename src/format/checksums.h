@@ -29,6 +29,7 @@ bool sums_read(struct arena *arena, const char *root, char **text, struct sums *
 /* Sets each hash from the files under `root`, on all cores. It is "" for what is no regular file.
  */
 bool sums_hash(const char *root, struct sums *sums, struct error *err);
+void sums_sort(struct sums *sums);
 struct sums sums_by_content(struct arena *arena, const struct sums *sums);
 /* Each gives NULL if there is none. */
 const struct sums_entry *sums_find(const struct sums *sums, const char *path);

@@ -1,4 +1,5 @@
 #include "core/file.h"
+#include "core/memo.h"
 #include "core/path.h"
 #include "core/step.h"
 #include "support/unit.h"
@@ -140,8 +141,58 @@ START_TEST(an_older_releases_folder_is_adopted_and_then_checked)
 }
 END_TEST
 
-UNIT_TESTS(it_is_made_once_for_each_input, every_kind_of_damage_is_named_and_mended,
-           a_record_cut_anywhere_vouches_for_nothing,
+static bool amend(void *context, const char *dir, struct error *failure)
+{
+    return file_write_text(path_join(arena, dir, "data"), context, failure) &&
+           !str_eq(context, "fails");
+}
+
+START_TEST(only_an_undamaged_folder_of_the_same_base_is_amended)
+{
+    static const struct {
+        const char *before, *input, *base;
+        int runs;
+    } cases[] = {{":", "one", "a", 1},
+                 {":", "two", "a", 1},
+                 {":", "two", "b", 2},
+                 {": >out/bin/tool", "one", "b", 3},
+                 {":", "fails", "b", 4}};
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct step step = step_for(cases[i].input);
+        step.amend = amend;
+        step.base = sha256_bytes(cases[i].base, 1);
+        shell(cases[i].before);
+        assert_ok(step_run(&step, &err));
+        ck_assert_int_eq(runs, cases[i].runs);
+        ck_assert_int_eq(step_check(&step, &err), STEP_CURRENT);
+        ck_assert_str_eq(unit_read("out/data"), cases[i].input);
+    }
+}
+END_TEST
+
+START_TEST(a_memo_holds_until_it_or_its_folder_changes)
+{
+    static const char *const changes[] = {
+        "cp -p out/data old && printf 1ne >out/data && touch -r old out/data",
+        "touch out/bin/new",
+        "chmod -x out/bin/tool",
+        "sed -i s/^./x/ memo",
+        "truncate -s -1 memo",
+        "rm -r out"};
+    struct digest value = sha256_bytes("", 0), got;
+    assert_ok(dir_make("out", &err) && make("one", "out", &err));
+    for (size_t i = 0; i < ARRAY_LEN(changes); i++) {
+        memo_save("memo", "out", &value);
+        ck_assert(memo_load("memo", "out", &got) && digest_eq(&got, &value));
+        shell(changes[i]);
+        ck_assert_msg(!memo_load("memo", "out", &got), "%s", changes[i]);
+    }
+}
+END_TEST
+
+UNIT_TESTS(only_an_undamaged_folder_of_the_same_base_is_amended,
+           a_memo_holds_until_it_or_its_folder_changes, it_is_made_once_for_each_input,
+           every_kind_of_damage_is_named_and_mended, a_record_cut_anywhere_vouches_for_nothing,
            a_copy_new_dates_and_pythons_byte_code_are_no_damage,
            a_run_that_fails_or_is_killed_counts_for_nothing,
            an_older_releases_folder_is_adopted_and_then_checked)

@@ -23,6 +23,8 @@
 #define lstat stat
 #define mkdir(path, mode) _mkdir(path)
 #define fsync _commit
+#define flockfile _lock_file
+#define funlockfile _unlock_file
 #define program_invocation_name posix_program_path()
 
 /* MinGW has these two only in a thread library, which would then have to be shipped. */
