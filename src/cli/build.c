@@ -16,8 +16,11 @@ static bool run(const struct call *call, struct error *err)
     struct fetch_report fetched;
     struct compile_report compiled;
     if (!manifest_set_arch(arena, &target, &compile.arch, err) ||
-        !fetch_run(arena, &manifest, &fetch, &fetched, err) ||
-        !cli_compile(arena, &manifest, &compile, &compiled, err))
+        !fetch_run(arena, &manifest, &fetch, &fetched, err))
+        return false;
+    vec_each (change, &fetched.changes)
+        log_info("%s", lock_change_describe(arena, change));
+    if (!cli_compile(arena, &manifest, &compile, &compiled, err))
         return false;
     if (compile_is_dry_run(&compile))
         return true;

@@ -18,6 +18,7 @@
 #define FETCH_FLAGS \
     {"locked", 0, NULL, "fail if the lock is missing or stale"}, \
     {"update", 0, NULL, "resolve the pins again, even if the lock is current"}, \
+    {"update-package", 0, "NAME", "move this package or model to its newest; may be repeated"}, \
     {"offline", 0, NULL, "fail rather than use a network"}, \
     {"mirror", 0, "URL", "get the locked files from this URL or folder"}
 #define COMPILE_FLAGS \

@@ -16,11 +16,13 @@ static void put_python(struct json_writer *json, const struct lock_python *pytho
     json_end(json);
 }
 
-static void print_summary(const struct fetch_report *report)
+static void print_summary(struct arena *arena, const struct fetch_report *report)
 {
     const struct lock_python *python = &report->lock.python;
     const struct artifact *torch = artifact_named(&python->wheels, TORCH);
     size_t packages = python->wheels.len + python->sdists.len;
+    vec_each (change, &report->changes)
+        puts(lock_change_describe(arena, change));
     printf("ready: CUDA %s and GCC %s from %s; ", report->toolchain.cuda_version,
            report->toolchain.gcc_version, report->lock.pins.from);
     if (python->version)
@@ -37,6 +39,15 @@ static void print_json(struct arena *arena, const struct fetch_report *report)
     struct json_writer json = json_document(arena);
     json_put_int(&json, "files", (int64_t)report->files);
     json_put_int(&json, "downloaded", (int64_t)report->downloaded);
+    json_begin_array(&json, "changes");
+    vec_each (change, &report->changes) {
+        json_begin_object(&json, NULL);
+        json_put_string(&json, "name", change->name);
+        json_put_string(&json, "from", change->from);
+        json_put_string(&json, "to", change->to);
+        json_end(&json);
+    }
+    json_end(&json);
     json_begin_object(&json, "toolchain");
     json_put_string(&json, "cuda", toolchain->cuda_version);
     json_put_string(&json, "gcc", toolchain->gcc_version);
@@ -59,6 +70,7 @@ struct fetch_options cli_fetch_options(const struct call *call)
     return (struct fetch_options){
         .locked = cli_has(call, "locked"),
         .update = cli_has(call, "update"),
+        .update_packages = cli_values(call, "update-package"),
         .offline = cli_has(call, "offline"),
         .mirror = cli_value(call, "mirror"),
     };
@@ -75,7 +87,7 @@ static bool run(const struct call *call, struct error *err)
     if (cli_has(call, "json"))
         print_json(call->arena, &report);
     else
-        print_summary(&report);
+        print_summary(call->arena, &report);
     return true;
 }
 

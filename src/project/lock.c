@@ -176,6 +176,17 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const struct artifact *)a)->name, ((const struct artifact *)b)->name);
 }
 
+uint64_t artifacts_size(const struct artifacts *list)
+{
+    uint64_t total = 0;
+    vec_each (item, list) {
+        if (item->size == 0 && item->source != SOURCE_HUB)
+            return 0;
+        total += item->size;
+    }
+    return total;
+}
+
 void artifacts_sort(struct artifacts *list)
 {
     if (list->len)

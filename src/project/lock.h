@@ -113,10 +113,6 @@ bool lock_save(struct arena *arena, const char *path, const struct lock *lock, s
 bool lock_replace(struct arena *arena, const struct manifest *manifest, const struct lock *lock,
                   const char **path, struct error *err);
 
-/* What a lock may hold as a name or version. These go into paths, URLs and a client's arguments,
- * and a lock or an index may come from anyone. NULL is not one. */
-bool lock_is_plain_word(const char *text);
-
 /* The manifest's conda packages, as a lock has them. */
 struct strvec lock_conda_specs(struct arena *arena, const struct manifest *manifest);
 
@@ -129,6 +125,8 @@ struct artifacts lock_list_files(struct arena *arena, const struct lock *lock);
 /* The one of that name, or NULL. lock_find looks in the toolchain. */
 const struct artifact *artifact_named(const struct artifacts *list, const char *name);
 const struct artifact *lock_find(const struct lock *lock, const char *name);
+/* In bytes, or 0 if that of one is not known. */
+uint64_t artifacts_size(const struct artifacts *list);
 void artifacts_sort(struct artifacts *list);
 /* For a step's key: adds the hash of each. */
 void artifacts_add_hashes(struct arena *arena, struct strvec *inputs, const struct artifacts *list);

@@ -61,13 +61,6 @@ static bool bad_member(struct arena *arena, const struct value *object, const ch
     return value_blame(arena, &(struct value){.key = key, .parent = object}, err);
 }
 
-bool lock_is_plain_word(const char *text)
-{
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._+-!";
-    return text && !strchr(".-", text[0]) && text[strspn(text, allowed)] == '\0';
-}
-
 static bool read_fields(struct arena *arena, const struct value *object, const struct field *fields,
                         void *record, struct error *err)
 {
@@ -75,7 +68,7 @@ static bool read_fields(struct arena *arena, const struct value *object, const s
         const char *text = value_get_text(object, fields->key);
         if (!text)
             text = fields->usual;
-        if (!lock_is_plain_word(text))
+        if (!path_is_plain_word(text))
             return bad_member(arena, object, fields->key, err);
         *(const char **)((char *)record + fields->offset) = text;
     }
@@ -89,7 +82,7 @@ static bool read_digest(struct arena *arena, const struct value *object, const c
     return (text && digest_parse(text, out)) || bad_member(arena, object, key, err);
 }
 
-/* `fields` is package_fields, whose files have a size too, or dist_fields. */
+/* `fields` is package_fields, whose files must have a size, or dist_fields. */
 static bool read_files(struct arena *arena, const struct value *list, const struct field *fields,
                        struct artifacts *out, struct error *err)
 {
@@ -101,11 +94,10 @@ static bool read_files(struct arena *arena, const struct value *list, const stru
         if (!read_fields(arena, object, fields, &file, err) ||
             !read_digest(arena, object, "sha256", &file.sha256, err))
             return false;
-        if (file.channel) {
+        if (file.channel)
             file.source = str_eq(file.channel, FROM_NVIDIA) ? SOURCE_NVIDIA : SOURCE_CONDA;
-            if (!size || !str_to_u64(size, INT64_MAX, &file.size))
-                return bad_member(arena, object, "size", err);
-        }
+        if (size ? !str_to_u64(size, INT64_MAX, &file.size) : file.channel != NULL)
+            return bad_member(arena, object, "size", err);
         vec_push(arena, out, file);
     }
     return true;
@@ -120,7 +112,7 @@ static bool read_origin(struct arena *arena, const struct value *object, struct 
         (struct git_origin){value_get_text(git, "url"), value_get_text(git, "commit"),
                             value_get_text(git, "ref"), value_get_text(git, "subdirectory")};
     return !git ||
-           (dist->git.url && strstr(dist->git.url, "://") && lock_is_plain_word(dist->git.commit) &&
+           (dist->git.url && strstr(dist->git.url, "://") && path_is_plain_word(dist->git.commit) &&
             (!dist->git.subdirectory || path_stays_inside(dist->git.subdirectory))) ||
            bad_member(arena, object, "git", err);
 }
@@ -142,7 +134,7 @@ static bool read_python(struct arena *arena, const struct value *object, struct 
     out->conda = value_texts(arena, value_get(object, "conda"));
     out->conda_wheels = value_texts(arena, value_get(object, "conda_wheels"));
     strvec_each (name, &out->conda_wheels)
-        if (!lock_is_plain_word(name))
+        if (!path_is_plain_word(name))
             return bad_member(arena, object, "conda_wheels", err);
     for (size_t i = 0; sdists && i < dists.len; i++) {
         struct lock_sdist sdist = {.dist = dists.items[i]};
@@ -215,7 +207,7 @@ static void begin_file(struct json_writer *json, const struct artifact *file)
     json_begin_object(json, NULL);
     put_fields(json, file->channel ? package_fields : dist_fields, file);
     json_put_string(json, "license", file->license);
-    if (file->channel)
+    if (file->channel || file->size)
         json_put_int(json, "size", (int64_t)file->size);
     json_put_string(json, "sha256", file->sha256.hex);
 }

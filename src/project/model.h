@@ -16,10 +16,13 @@ struct model {
 
 struct model_list VEC(struct model);
 
+extern const char *const model_types[]; /* ends with NULL */
+
 struct json_writer;
 
 /* Whether its names are safe in paths and URLs. Any of them may be NULL. */
 bool model_is_plain(const struct model *model);
+bool model_is_repo(const char *text);
 bool model_is_commit(const char *text);
 /* A file's path in a repository, or a revision, which the hub's cache also keeps as a path. */
 bool model_is_plain_path(const char *path);

@@ -116,6 +116,19 @@ static bool collect_folder(struct arena *arena, const char *dir, const struct ca
     return true;
 }
 
+static bool collect_memos(struct arena *arena, const struct store *store, struct error *err)
+{
+    const char *dir = path_join(arena, store->cache, STORE_MEMOS);
+    struct strvec names;
+    dir_list(arena, dir, &names, IGNORE_ERROR);
+    strvec_each (name, &names)
+        if (is_ours(arena, dir, name) &&
+            !file_exists(path_join(arena, store->cache, "store", name)) &&
+            !file_remove_tree(path_join(arena, dir, name), err))
+            return false;
+    return true;
+}
+
 bool cache_collect(struct arena *arena, const struct store *store, const struct cache_gc *gc,
                    struct cache_usages *out, struct error *err)
 {
@@ -135,5 +148,5 @@ bool cache_collect(struct arena *arena, const struct store *store, const struct 
                             &out->items[i], err))
             return false;
     }
-    return gc->dry_run || store_clear_work(store, err);
+    return gc->dry_run || (collect_memos(arena, store, err) && store_clear_work(store, err));
 }

@@ -3,6 +3,7 @@
 #include "archive/extract.h"
 #include "core/file.h"
 #include "core/path.h"
+#include "core/ticker.h"
 #include "store/cache.h"
 
 #define LOCK_MEMBER "fabuild.lock"
@@ -11,6 +12,7 @@ bool cache_export(struct arena *arena, const struct store *store, const struct m
                   const char *archive, struct cache_usage *out, struct error *err)
 {
     struct lock lock;
+    SCOPED_TICKER();
     if (!lock_require(arena, manifest, &lock, err))
         return false;
     struct artifacts files = lock_list_files(arena, &lock);
@@ -62,11 +64,12 @@ bool cache_import(struct arena *arena, const struct store *store, const char *ar
 {
     *out = (struct cache_usage){0};
     const char *dir = store_work_path(arena, store, "import");
+    SCOPED_TICKER();
     SCOPED_LOCK(lock);
     if (!store_lock(store, &lock, err))
         return false;
     bool ok = file_remove_tree(dir, err) && dir_make(dir, err) &&
-              extract_archive(archive, dir, NULL, err) &&
+              extract_archive(archive, dir, &(struct extract_options){.shown = true}, err) &&
               (add_files(arena, store, dir, lock_to, out, err) ||
                error_wrap(err, "cannot import %s", archive));
     store_clear_work(store, IGNORE_ERROR);

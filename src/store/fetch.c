@@ -2,10 +2,12 @@
 
 #include "core/log.h"
 #include "core/path.h"
+#include "core/ticker.h"
 #include "core/url.h"
 #include "core/version.h"
 #include "store/download.h"
 #include "store/prefix.h"
+#include "store/room.h"
 #include "store/sources/hub.h"
 
 #include <gnu/libc-version.h>
@@ -21,8 +23,9 @@ struct job {
 
 static bool read_options(struct job *job, const struct fetch_options *options, struct error *err)
 {
-    if (options->locked && options->update)
-        return error_usage(err, "--locked and --update contradict each other");
+    if (options->locked && (options->update || options->update_packages.len))
+        return error_usage(err, "--locked and --update%s contradict each other",
+                           options->update ? "" : "-package");
     job->offline = options->offline;
     job->mirror = options->mirror;
     if (job->mirror && file_is_dir(job->mirror))
@@ -99,6 +102,11 @@ static bool open_python(struct fetch *fetch, const struct lock *lock, struct err
     return project_tools_open(fetch->arena, &fetch->store, &lock->python, &fetch->tools, err);
 }
 
+static bool open_hub(struct fetch *fetch, const struct lock_hub *hub, struct error *err)
+{
+    return prefix_open(fetch->arena, &fetch->store, &hub->client, &fetch->hub_client, err);
+}
+
 /* Files with a URL go first, all at once. Then each client gets those that were solved together;
  * the lock lists the interpreter before anything that needs it. */
 static bool download(struct job *job, const struct lock *lock, const struct artifacts *missing,
@@ -123,6 +131,7 @@ static bool download(struct job *job, const struct lock *lock, const struct arti
         if (i + 1 < rest.len && file[1].source == file->source && file[1].set == file->set)
             continue;
         if ((source->runs_python && !open_python(fetch, lock, err)) ||
+            (file->source == SOURCE_HUB && !open_hub(fetch, &lock->hub, err)) ||
             !source->download(fetch, &batch, err))
             return false;
         batch = (struct artifacts){0};
@@ -146,8 +155,7 @@ static bool fill(struct job *job, const struct lock *lock, struct error *err)
     if (missing.len == 0)
         return true;
     job->downloaded += missing.len;
-    log_info("downloading %zu file%s", missing.len, missing.len == 1 ? "" : "s");
-    return download(job, lock, &missing, err);
+    return room_require(&job->fetch.store, &missing, err) && download(job, lock, &missing, err);
 }
 
 enum part { PART_TOOLCHAIN, PART_PYTHON };
@@ -184,42 +192,59 @@ static bool resolve(struct job *job, enum part part, struct lock *lock, struct e
     return true;
 }
 
-static bool update_models(struct job *job, const struct lock *old, struct lock_hub *hub,
-                          struct error *err)
+/* `moving` names those that are to take the newest commit. */
+static bool update_models(struct job *job, const struct lock *old, const struct strvec *moving,
+                          struct lock_hub *hub, struct error *err)
 {
     struct fetch *fetch = &job->fetch;
-    fetch->hub_client = &hub->client;
     if (hub->asked.len)
         hub->client = old->hub.client;
     vec_each (asked, &hub->asked) {
-        struct lock_model model = lock_model_kept(old, asked);
+        struct lock_model model = strvec_has(moving, asked->repo)
+                                      ? (struct lock_model){.asked = *asked}
+                                      : lock_model_kept(old, asked);
         if (model.files.len == 0 &&
             !(may_resolve(job, err) &&
               (hub->client.len || hub_resolve_client(fetch, &hub->client, err)) &&
               fill(job, &(struct lock){.hub.client = hub->client}, err) &&
-              hub_resolve(fetch, &model, err)))
+              open_hub(fetch, hub, err) && hub_resolve(fetch, &model, err)))
             return false;
         vec_push(fetch->arena, &hub->models, model);
     }
     return true;
 }
 
-/* The toolchain and the Python environment are each kept for as long as they serve. */
-static bool update_lock(struct job *job, const struct fetch_options *options, struct lock *lock,
-                        struct error *err)
+/* The interpreter stays for as long as it runs on the nodes: conda-forge's packages need the glibc
+ * of a sysroot. */
+static void keep_interpreter(const struct job *job, const struct lock *old, bool same_pins,
+                             struct lock *lock)
 {
+    if (!str_eq(old->pins.sysroot, lock->pins.sysroot) || !str_eq(old->pins.host, lock->pins.host))
+        return;
+    lock->python.tools = old->python.tools;
     struct arena *arena = job->fetch.arena;
-    struct lock *old = arena_alloc(arena, 1, sizeof *old);
-    const char *path = lock_path(arena, job->fetch.manifest);
-    if (options->locked && !lock_require(arena, job->fetch.manifest, old, err)) {
-        err->usage = false;
-        return error_wrap(err, "--locked forbids writing the lock");
-    }
-    bool reuse = !options->update && file_exists(path);
-    if (reuse && !lock_load(arena, path, old, err))
-        return false;
+    struct strvec conda = lock_conda_specs(arena, job->fetch.manifest);
+    if (!str_eq(old->python.version, lock->python.version) ||
+        !str_eq(strvec_join(arena, &old->python.conda, "\n"), strvec_join(arena, &conda, "\n")))
+        return;
+    strvec_each (name, &job->fetch.updating)
+        if (artifact_named(&old->python.interpreter, name))
+            return;
+    lock->python.interpreter = old->python.interpreter;
+    lock->python.conda = old->python.conda;
+    lock->python.conda_wheels = old->python.conda_wheels;
+    if (same_pins && job->fetch.manifest->python.compiler)
+        lock->python.compiler = old->python.compiler;
+}
 
-    if (!update_models(job, reuse ? old : &(struct lock){0}, &lock->hub, err))
+/* Each part of `old`, which may be empty, is kept for as long as it serves. */
+static bool update_lock(struct job *job, const struct lock *old, const struct strvec *moving,
+                        struct lock *lock, struct error *err)
+{
+    struct fetch *fetch = &job->fetch;
+    struct arena *arena = fetch->arena;
+    bool reuse = old->pins.from != NULL;
+    if (!update_models(job, old, moving, &lock->hub, err))
         return false;
 
     bool same_pins = reuse && !lock_pins_differ(arena, old, lock);
@@ -228,37 +253,79 @@ static bool update_lock(struct job *job, const struct fetch_options *options, st
     else if (!str_eq(lock->pins.from, FROM_SYSTEM) && !resolve(job, PART_TOOLCHAIN, lock, err))
         return false;
 
-    const char *changed = reuse ? lock_local_differs(arena, old, job->fetch.manifest) : NULL;
+    const char *changed = reuse ? lock_local_differs(arena, old, fetch->manifest) : NULL;
     if (changed)
         log_info("%s", changed);
-    job->fetch.earlier = reuse ? &old->python : NULL;
-    bool keep_python = reuse && !changed && !lock_python_differs(old, lock) &&
-                       lock_check_target(arena, job->fetch.manifest, &old->python, err);
-    if (same_pins)
-        lock->python.tools = old->python.tools;
-    struct strvec conda = lock_conda_specs(arena, job->fetch.manifest);
-    /* The pins hold the sysroot, and conda-forge's packages need the glibc of one of those. */
-    if (same_pins && str_eq(old->python.version, lock->python.version) &&
-        str_eq(strvec_join(arena, &old->python.conda, "\n"), strvec_join(arena, &conda, "\n")) &&
-        (old->python.compiler.len > 0) == job->fetch.manifest->python.compiler) {
-        lock->python.interpreter = old->python.interpreter;
-        lock->python.conda = old->python.conda;
-        lock->python.conda_wheels = old->python.conda_wheels;
-        lock->python.compiler = old->python.compiler;
-    }
+    struct artifacts dists = lock_list_dists(arena, &old->python);
+    strvec_each (name, moving)
+        if (artifact_named(&dists, name) || artifact_named(&old->python.interpreter, name))
+            vec_push(arena, &fetch->updating, name);
+    fetch->earlier = reuse ? &old->python : NULL;
+    bool keep_python = reuse && !changed && fetch->updating.len == 0 &&
+                       !lock_python_differs(old, lock) &&
+                       lock_check_target(arena, fetch->manifest, &old->python, err);
+    keep_interpreter(job, old, same_pins, lock);
     if (keep_python)
         lock->python = old->python;
     else if (lock->python.version && !resolve(job, PART_PYTHON, lock, err))
         return false;
 
-    job->fetch.earlier = &lock->python;
-    job->lock_is_new = !keep_python || lock_differs(arena, old, lock);
+    fetch->earlier = &lock->python;
+    fetch->updating = (struct strvec){0};
+    job->lock_is_new = !keep_python || moving->len || lock_differs(arena, old, lock);
     return true;
 }
 
-static bool write_lock(const struct fetch *fetch, const struct lock *lock, struct error *err)
+static bool make_lock(struct job *job, const struct fetch_options *options,
+                      struct fetch_report *report, struct error *err)
+{
+    struct arena *arena = job->fetch.arena;
+    struct lock *old = arena_alloc(arena, 2, sizeof *old), *none = old + 1;
+    const char *path = lock_path(arena, job->fetch.manifest);
+    if (options->locked && !lock_require(arena, job->fetch.manifest, old, err)) {
+        err->usage = false;
+        return error_wrap(err, "--locked forbids writing the lock");
+    }
+    bool loaded = file_exists(path) && lock_load(arena, path, old, err);
+    if (!loaded && file_exists(path) && !options->update)
+        return false;
+    struct strvec moving = {0};
+    for (size_t i = 0; loaded && i < options->update_packages.len; i++) {
+        const char *name;
+        if (!lock_find_updatable(arena, old, options->update_packages.items[i], &name, err))
+            return false;
+        vec_push(arena, &moving, name);
+    }
+    if (!update_lock(job, loaded && !options->update ? old : none, &moving, &report->lock, err))
+        return false;
+    if (loaded)
+        report->changes = lock_compare(arena, old, &report->lock);
+    return true;
+}
+
+static void set_size(const struct fetch *fetch, struct artifact *dist)
+{
+    dist->size =
+        dist->folder ? 0 : dir_size(store_path(fetch->arena, &fetch->store, &dist->sha256));
+}
+
+/* From the store, so that the lock is the same whatever an index tells of them. */
+static void set_sizes(const struct fetch *fetch, struct lock_python *python)
+{
+    for (size_t i = 0; i < python->wheels.len; i++)
+        set_size(fetch, &python->wheels.items[i]);
+    for (size_t i = 0; i < python->sdists.len; i++) {
+        struct lock_sdist *sdist = &python->sdists.items[i];
+        set_size(fetch, &sdist->dist);
+        for (size_t j = 0; j < sdist->build.len; j++)
+            set_size(fetch, &sdist->build.items[j]);
+    }
+}
+
+static bool write_lock(const struct fetch *fetch, struct lock *lock, struct error *err)
 {
     const char *path;
+    set_sizes(fetch, &lock->python);
     if (!lock_replace(fetch->arena, fetch->manifest, lock, &path, err))
         return false;
     log_info("wrote %s", path);
@@ -284,8 +351,9 @@ bool fetch_run(struct arena *arena, const struct manifest *manifest,
     *report = (struct fetch_report){.lock = lock_for(manifest)};
     struct lock *lock = &report->lock;
     struct job job = {{.arena = arena, .manifest = manifest}, .lock.fd = -1};
+    SCOPED_TICKER();
     bool ok = read_options(&job, options, err) && store_open(arena, &job.fetch.store, err) &&
-              update_lock(&job, options, lock, err) && fill(&job, lock, err) &&
+              make_lock(&job, options, report, err) && fill(&job, lock, err) &&
               (job.lock.fd < 0 || store_clear_work(&job.fetch.store, err));
     file_unlock(&job.lock);
     if (!ok || !toolchain_open(arena, lock, &report->toolchain, err) ||

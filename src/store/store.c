@@ -1,23 +1,29 @@
 #include "store/store.h"
 
 #include "core/log.h"
+#include "core/memo.h"
 #include "core/path.h"
 
 #include <errno.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define LOCK_FILE "fetch.lock"
 
-enum { FORMAT_FILE_MAX = 64 };
+enum {
+    FORMAT_FILE_MAX = 64,
+    MEMO_MIN_BYTES = 1 << 22, /* a smaller file is just hashed again */
+    TOUCH_AFTER_S = 60 * 60,  /* `cache gc` counts in days */
+};
 
 /* A setgid folder that its group may write in is meant to be shared, whatever the umask of its
  * first user. So what every user adds to is made with the same rights. Failures show where it is
  * used. */
 static void share_with_group(struct arena *arena, const char *cache)
 {
-    static const char *const folders[] = {"store", "toolchains", "objects", "objects/v1",
-                                          "partial"};
+    static const char *const folders[] = {"store",      "toolchains", "objects",
+                                          "objects/v1", "partial",    STORE_MEMOS};
     struct stat info;
     if (stat(cache, &info) != 0 || !(info.st_mode & S_ISGID) || !(info.st_mode & S_IWGRP))
         return;
@@ -54,19 +60,39 @@ char *store_path(struct arena *arena, const struct store *store, const struct di
     return path_join(arena, store->cache, "store", digest->hex);
 }
 
+static char *memo_path(struct arena *arena, const struct store *store, const struct digest *digest)
+{
+    return path_join(arena, store->cache, STORE_MEMOS, digest->hex);
+}
+
+void store_vouch(const struct store *store, const struct digest *digest)
+{
+    SCRATCH(scratch);
+    const char *path = store_path(scratch, store, digest);
+    uint64_t size;
+    if (file_size(path, &size, IGNORE_ERROR) && size >= MEMO_MIN_BYTES)
+        memo_save(memo_path(scratch, store, digest), path, digest);
+}
+
 bool store_has(const struct store *store, const struct digest *digest)
 {
     SCRATCH(scratch);
     struct digest actual;
     const char *path = store_path(scratch, store, digest);
+    struct stat info;
+    bool known = memo_load(memo_path(scratch, store, digest), path, &actual);
+    if (known && stat(path, &info) == 0 && difftime(time(NULL), info.st_mtime) < TOUCH_AFTER_S)
+        return true;
     file_touch(path);
-    bool has = sha256_file(path, &actual, IGNORE_ERROR);
-    if (has && !digest_eq(&actual, digest)) {
+    if (known ? !file_exists(path) : !sha256_file(path, &actual, IGNORE_ERROR))
+        return false;
+    if (!digest_eq(&actual, digest)) {
         log_warn("%s was damaged, and has to be fetched again", path);
         unlink(path);
-        has = false;
+        return false;
     }
-    return has;
+    store_vouch(store, digest);
+    return true;
 }
 
 bool store_require(const struct store *store, const struct digest *digest, struct error *err)
@@ -91,8 +117,12 @@ bool store_add(const struct store *store, const char *file, const struct digest 
     }
     SCRATCH(scratch);
     const char *path = store_path(scratch, store, want);
-    return dir_make(path_dir(scratch, path), err) &&
-           (rename(file, path) == 0 || error_errno(err, "cannot write %s", path));
+    if (!dir_make(path_dir(scratch, path), err))
+        return false;
+    if (rename(file, path) != 0)
+        return error_errno(err, "cannot write %s", path);
+    store_vouch(store, want);
+    return true;
 }
 
 bool store_lock(const struct store *store, struct file_lock *lock, struct error *err)

@@ -7,6 +7,9 @@
 
 enum { CACHE_FORMAT = 1 };
 
+/* The cache's folder for the memos of large files. */
+#define STORE_MEMOS "checked"
+
 struct store {
     const char *cache; /* the cache's root; the files are in store/ below it */
 };
@@ -19,6 +22,9 @@ char *store_path(struct arena *arena, const struct store *store, const struct di
 /* Whether the file is there and still has its hash. A damaged one is reported and removed, and a
  * sound one marked as used. */
 bool store_has(const struct store *store, const struct digest *digest);
+
+/* For a file that store_has found, and whose times a new hard link has changed since. */
+void store_vouch(const struct store *store, const struct digest *digest);
 
 /* store_has, for the steps after fetch: the error says how to get the file. */
 bool store_require(const struct store *store, const struct digest *digest, struct error *err);

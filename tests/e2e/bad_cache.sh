@@ -61,7 +61,7 @@ test_a_full_cache_is_named() {
     mkdir small
     FABUILD_CACHE=$PWD/small expect 1 mounted 'mount -t tmpfs -o size=1m none small' \
         fabuild fetch --mirror "$store"
-    has "$ERR" 'No space left on device' FABUILD_CACHE
+    has "$ERR" 'no room in the cache' FABUILD_CACHE
 }
 
 test_the_project_the_cache_and_the_output_on_three_file_systems() {

@@ -56,3 +56,16 @@ publish() {
 locked() {
     jq -r "[.python | $1 | .name + \"=\" + .version] | join(\" \")" fabuild.lock
 }
+
+# require REQUIREMENT...: from files/.
+require() {
+    project '"glibc": "2.17"' "\"find_links\": \"files\", \"requirements\": $(jq -n '$ARGS.positional' --args -- "$@")" \
+        '"kernels": {"head_dims": 64, "dtypes": "fp16"}'
+}
+
+# module NAME VERSION [REQUIREMENT...]: a wheel with one module.
+module() {
+    mkdir -p "$1"
+    echo "VERSION = '$2'" >"$1/__init__.py"
+    wheel any "$@"
+}

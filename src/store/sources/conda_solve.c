@@ -2,6 +2,7 @@
 #include "core/log.h"
 #include "core/path.h"
 #include "core/version.h"
+#include "store/room.h"
 #include "store/sources/conda.h"
 #include "store/sources/source.h"
 #include "target/compat.h"
@@ -84,19 +85,28 @@ static void keep_needed(struct arena *arena, const struct artifacts *solved,
     }
 }
 
-/* It will share a folder with the interpreter, so it is solved around that. */
-static bool solve_compiler(struct arena *arena, const struct store *store, const char *glibc,
-                           struct lock *lock, struct error *err)
+static bool solve_pinned(const struct fetch *fetch, const struct strvec *specs,
+                         const struct artifacts *pins, const char *glibc, struct artifacts *out,
+                         struct error *err)
 {
+    struct strvec pinned = {0};
+    strvec_extend(fetch->arena, &pinned, specs->items);
+    vec_each (pin, pins)
+        vec_push(fetch->arena, &pinned, conda_exact_spec(fetch->arena, pin));
+    return conda_resolve(fetch->arena, &fetch->store, pinned.items, glibc, out, err);
+}
+
+/* It will share a folder with the interpreter, so it is solved around that. */
+static bool solve_compiler(const struct fetch *fetch, const char *glibc, struct lock *lock,
+                           struct error *err)
+{
+    struct arena *arena = fetch->arena;
     const struct artifacts *interpreter = &lock->python.interpreter;
     struct artifacts both = {0}, needed = {0};
-    struct strvec gcc = {0}, specs = {0};
+    struct strvec gcc = {0};
     strvec_add(arena, &gcc, str_format(arena, CONDA_GCC "=%s", lock->pins.gcc),
                str_format(arena, "sysroot_" CONDA_SUBDIR "=%s", lock->pins.sysroot));
-    strvec_extend(arena, &specs, gcc.items);
-    vec_each (package, interpreter)
-        vec_push(arena, &specs, conda_exact_spec(arena, package));
-    if (!conda_resolve(arena, store, specs.items, glibc, &both, err))
+    if (!solve_pinned(fetch, &gcc, interpreter, glibc, &both, err))
         return false;
     keep_needed(arena, &both, &gcc, &needed, &lock->python.conda_wheels);
     artifacts_sort(&needed);
@@ -142,13 +152,62 @@ static const char *oldest_glibc(const struct manifest *manifest)
     return version_compare(here, manifest->target.glibc) < 0 ? here : manifest->target.glibc;
 }
 
+/* The locked packages, of which those that are to move are taken from `newest`. */
+static struct artifacts earlier_pins(const struct fetch *fetch, const char *version,
+                                     const struct artifacts *newest)
+{
+    struct artifacts pins = {0};
+    if (!fetch->earlier || !str_eq(fetch->earlier->version, version))
+        return pins;
+    vec_each (package, &fetch->earlier->interpreter) {
+        const struct artifact *now = artifact_named(newest, package->name);
+        if (now)
+            vec_push(fetch->arena, &pins,
+                     strvec_has(&fetch->updating, now->name) ? *now : *package);
+    }
+    return pins;
+}
+
+/* A client has no preferences but for what is installed. So the locked packages that are still
+ * needed are pinned, less those that a conflict names. */
+static bool solve_as_earlier(const struct fetch *fetch, const struct strvec *specs,
+                             const char *glibc, struct lock_python *python, struct error *err)
+{
+    struct arena *arena = fetch->arena;
+    struct artifacts solved = {0};
+    if (!conda_resolve(arena, &fetch->store, specs->items, glibc, &solved, err))
+        return false;
+    if (artifact_named(&solved, "pytorch") && artifact_named(&solved, "mkl"))
+        avoid_mkl(arena, &fetch->store, specs, glibc, &solved);
+    for (struct artifacts pins = earlier_pins(fetch, python->version, &solved), rest; pins.len;
+         pins = rest) {
+        struct artifacts kept = rest = (struct artifacts){0};
+        struct error conflict = {0};
+        if (solve_pinned(fetch, specs, &pins, glibc, &kept, &conflict)) {
+            solved = kept;
+            break;
+        }
+        struct strvec words = str_split(arena, conflict.why, " \n=<>!,[]'\"");
+        vec_each (pin, &pins)
+            if (!strvec_has(&words, pin->name) || strvec_has(&fetch->updating, pin->name))
+                vec_push(arena, &rest, *pin);
+        if (rest.len == pins.len)
+            break;
+    }
+    keep_needed(arena, &solved, specs, &python->interpreter, &python->conda_wheels);
+    artifacts_sort(&python->interpreter);
+    return true;
+}
+
 static bool solve_interpreter(const struct fetch *fetch, struct lock *lock, struct error *err)
 {
     struct arena *arena = fetch->arena;
     const struct store *store = &fetch->store;
     const struct manifest *manifest = fetch->manifest;
     const char *client, *version = lock->python.version, *glibc = oldest_glibc(manifest);
-    if (lock->python.interpreter.len)
+    bool kept = lock->python.interpreter.len;
+    bool needs_compiler = manifest->python.compiler && lock->python.compiler.len == 0;
+    if (kept && !needs_compiler)
         return true;
     if (!conda_find_client(arena, &client, err))
         return error_hint(err, "put one on PATH: Python comes from conda-forge too");
@@ -158,18 +217,13 @@ static bool solve_interpreter(const struct fetch *fetch, struct lock *lock, stru
 
     /* With a libstdc++ for what the pinned GCC builds, since an old node's own will not do. */
     struct strvec specs = {0};
-    struct artifacts solved = {0};
     struct lock_python *python = &lock->python;
     python->conda = lock_conda_specs(arena, manifest);
     strvec_add(arena, &specs, str_format(arena, CONDA_PYTHON "=%s", version), PIP_RELEASES,
                "setuptools", "wheel", "libstdcxx");
     strvec_extend(arena, &specs, python->conda.items);
-    bool ok = conda_resolve(arena, store, specs.items, glibc, &solved, err);
-    if (artifact_named(&solved, "pytorch") && artifact_named(&solved, "mkl"))
-        avoid_mkl(arena, store, &specs, glibc, &solved);
-    keep_needed(arena, &solved, &specs, &python->interpreter, &python->conda_wheels);
-    artifacts_sort(&python->interpreter);
-    if (ok && (!manifest->python.compiler || solve_compiler(arena, store, glibc, lock, err)))
+    if ((kept || solve_as_earlier(fetch, &specs, glibc, python, err)) &&
+        (!needs_compiler || solve_compiler(fetch, glibc, lock, err)))
         return check_extensions(arena, &python->interpreter, err);
     error_wrap(err, "cannot resolve Python %s%s for glibc %s on conda-forge", version,
                python->conda.len ? " and the conda packages" : "", glibc);
@@ -232,8 +286,12 @@ static bool resolve_python(const struct fetch *fetch, struct lock *lock, struct 
 
 static bool download(const struct fetch *fetch, const struct artifacts *files, struct error *err)
 {
-    return conda_download(fetch->arena, &fetch->store, files, err) &&
-           conda_tidy(fetch->arena, &fetch->store, err);
+    struct progress progress =
+        progress_start("downloading and unpacking", CONDA_GROWTH * artifacts_size(files), true);
+    progress_watch(&progress, store_work_path(fetch->arena, &fetch->store, "conda/pkgs"));
+    bool ok = conda_download(fetch->arena, &fetch->store, files, err);
+    progress_clear();
+    return ok && conda_tidy(fetch->arena, &fetch->store, err);
 }
 
 static const char *purl(struct arena *arena, const struct artifact *package, const char *version)

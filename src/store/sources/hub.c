@@ -6,7 +6,6 @@
 #include "core/url.h"
 #include "format/json.h"
 #include "project/document.h"
-#include "store/prefix.h"
 #include "store/sources/conda.h"
 
 #include <string.h>
@@ -49,24 +48,35 @@ static bool explain(struct arena *arena, const struct model *model,
     }
 }
 
-/* `json` is the request, which this completes. */
+static const char *download_folder(const struct fetch *fetch, const struct artifacts *files)
+{
+    return store_work_path(fetch->arena, &fetch->store,
+                           path_join(fetch->arena, "hub", files->items[0].version));
+}
+
+/* `json` is the request, which this completes. `files` are those that it downloads, or NULL. */
 static bool run_client(const struct fetch *fetch, const struct model *model,
-                       struct json_writer *json, struct proc_result *result, struct error *err)
+                       struct json_writer *json, const struct artifacts *files,
+                       struct proc_result *result, struct error *err)
 {
     struct arena *arena = fetch->arena;
-    const char *prefix, *data, *request = store_work_path(arena, &fetch->store, "hub/request.json");
+    const char *data, *request = store_work_path(arena, &fetch->store, "hub/request.json");
     model_put(json, model);
-    if (!prefix_open(arena, &fetch->store, fetch->hub_client, &prefix, err) ||
-        !path_data_dir(arena, &data, err) || !file_write_text(request, json_text(json), err))
+    if (!path_data_dir(arena, &data, err) || !file_write_text(request, json_text(json), err))
         return false;
-    const char *argv[] = {path_join(arena, prefix, "bin/python3"), "-I", "-Xutf8",
+    const char *argv[] = {path_join(arena, fetch->hub_client, "bin/python3"), "-I", "-Xutf8",
                           path_join(arena, data, "src/store/sources/hub_client.py"), NULL};
     /* Job scripts often set the first two, for the nodes. */
     const char *changes[] = {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_HUB_VERBOSITY=error",
                              "HF_HUB_DISABLE_PROGRESS_BARS=1", NULL};
     struct proc_spec spec = {argv, proc_env_with(arena, changes), .input = request};
-    return proc_run(arena, &spec, result, err) &&
-           (result->status == 0 || explain(arena, model, result, err));
+    if (files) {
+        struct progress progress = progress_start("downloading", artifacts_size(files), true);
+        progress_watch(&progress, download_folder(fetch, files));
+    }
+    bool ran = proc_run(arena, &spec, result, err);
+    progress_clear();
+    return ran && (result->status == 0 || explain(arena, model, result, err));
 }
 
 /* Files of one commit, into `*dir`. They stay if the client fails, and it skips them next time. */
@@ -77,13 +87,13 @@ static bool get(const struct fetch *fetch, const struct artifacts *files, const 
     const struct artifact *first = &files->items[0];
     struct model model = {first->name, first->subdir, .revision = first->version};
     struct json_writer json = json_document(arena);
-    *dir = store_work_path(arena, &fetch->store, path_join(arena, "hub", first->version));
+    *dir = download_folder(fetch, files);
     json_put_string(&json, "into", *dir);
     json_begin_array(&json, "files");
     vec_each (file, files)
         json_put_string(&json, NULL, file->file);
     json_end(&json);
-    return run_client(fetch, &model, &json, &(struct proc_result){0}, err);
+    return run_client(fetch, &model, &json, files, &(struct proc_result){0}, err);
 }
 
 static bool download(const struct fetch *fetch, const struct artifacts *files, struct error *err)
@@ -91,10 +101,14 @@ static bool download(const struct fetch *fetch, const struct artifacts *files, s
     const char *dir;
     if (!get(fetch, files, &dir, err))
         return false;
-    vec_each (file, files)
+    struct progress progress = progress_start("checking", artifacts_size(files), true);
+    vec_each (file, files) {
         if (!store_add(&fetch->store, path_join(fetch->arena, dir, file->file), &file->sha256, err))
             return error_wrap(err, "cannot get %s of %s as the lock has it", file->file,
                               file->name);
+        progress_add(&progress, file->size);
+    }
+    progress_clear();
     return true;
 }
 
@@ -145,7 +159,7 @@ bool hub_resolve(const struct fetch *fetch, struct lock_model *model, struct err
         asked.revision = model->commit;
     log_info("resolving the %s %s", asked.type, asked.repo);
     json_put_int(&json, "limit", FILES_MAX + 1);
-    return run_client(fetch, &asked, &json, &result, err) &&
+    return run_client(fetch, &asked, &json, NULL, &result, err) &&
            document_parse(arena, "the hub's answer", result.out, strlen(result.out), &answer,
                           err) &&
            read_listing(arena, answer, model, err) && hash_the_rest(fetch, &model->files, err);

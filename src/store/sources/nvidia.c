@@ -63,7 +63,7 @@ static bool read_part(struct arena *arena, const struct value *part, struct arti
     out->version = value_get_text(part, "version");
     out->file = path ? path_base(path) : "";
     out->license = license ? license : "";
-    if (lock_is_plain_word(out->version) && lock_is_plain_word(out->file) && sha256 && size &&
+    if (path_is_plain_word(out->version) && path_is_plain_word(out->file) && sha256 && size &&
         str_eq(path, nvidia_path(arena, out)) && digest_parse(sha256, &out->sha256) &&
         str_to_u64(size, INT64_MAX, &out->size))
         return true;

@@ -3,6 +3,7 @@
 #include "core/file.h"
 #include "core/log.h"
 #include "core/offline.h"
+#include "core/parallel.h"
 #include "core/path.h"
 #include "core/proc.h"
 #include "core/url.h"
@@ -12,20 +13,42 @@
 #include "store/sources/settings.h"
 #include "store/sources/stubs.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#define DRIVER "src/store/sources/pip_driver.py"
 
 enum {
     QUOTED_LINES_MAX = 14,
     QUOTED_LINE_MAX = 240,
     LICENSE_MAX = 80,
     OLDEST_MANYLINUX = 5, /* glibc 2.5 */
-    /* pip hands over nothing until it has all, so a failure costs at most this many files. */
-    DOWNLOAD_BATCH = 6,
+    /* pip hands over nothing until it has all, so a failure costs about this much. */
+    BATCH_FILES = 16,
+    BATCH_BYTES = 200 << 20,
+    DOWNLOADS_AT_ONCE = 4,
 };
 
 static char *work_path(const struct pip *pip, const char *name)
 {
     return path_join(pip->arena, store_work_path(pip->arena, pip->store, "pip"), name);
+}
+
+/* Apart for each pip that runs at one time. */
+static char *own_path(const struct pip *pip, const char *name)
+{
+    return str_format(pip->arena, "%s/%zu", work_path(pip, name), pip->slot);
+}
+
+/* What the driver has left for a file. */
+static char *kept_path(const struct pip *pip, const struct artifact *dist, const char *ending)
+{
+    return str_format(pip->arena, "%s/%s%s", work_path(pip, "kept"), dist->sha256.hex, ending);
+}
+
+bool pip_forget(const struct pip *pip, struct error *err)
+{
+    return file_remove_tree(work_path(pip, "kept"), err);
 }
 
 /* They may hold passwords. */
@@ -40,8 +63,11 @@ bool pip_open(const struct fetch *fetch, struct pip *out, struct error *err)
 {
     struct arena *arena = fetch->arena;
     *out = (struct pip){arena, &fetch->store, fetch->manifest, fetch->python, .fetch = fetch};
-    if (fetch->earlier)
-        out->earlier = lock_list_dists(arena, fetch->earlier);
+    struct artifacts locked =
+        fetch->earlier ? lock_list_dists(arena, fetch->earlier) : (struct artifacts){0};
+    vec_each (dist, &locked)
+        if (!strvec_has(&fetch->updating, dist->name))
+            vec_push(arena, &out->earlier, *dist);
     const char *backends = work_path(out, "backends"), *temp = work_path(out, "tmp");
     if (!settings_for_pip(arena, out->python, &out->settings, err))
         return false;
@@ -190,7 +216,7 @@ static bool write_requirements(const struct pip *pip, const struct strvec *requi
     vec_push(pip->arena, &lines, "--only-binary :none:");
     strvec_extend(pip->arena, &lines, pip_option_lines(pip).items);
     strvec_extend(pip->arena, &lines, requirements->items);
-    return write_lines(pip->arena, work_path(pip, "requirements.txt"), &lines, err);
+    return write_lines(pip->arena, own_path(pip, "requirements"), &lines, err);
 }
 
 /* Best first. pip infers no older tags from a manylinux_2_N, and both from manylinux2014. */
@@ -224,21 +250,24 @@ static bool run_pip(const struct pip *pip, const char *const *args,
                     const struct strvec *requirements, struct error *err)
 {
     const struct manifest *manifest = pip->manifest;
-    const char *temp = work_path(pip, "tmp");
-    if (!file_remove_tree(temp, err) || !dir_make(temp, err) ||
-        !write_requirements(pip, requirements, err))
+    const char *temp = own_path(pip, "tmp"), *kept = work_path(pip, "kept"), *data;
+    if (!file_remove_tree(temp, err) || !dir_make(temp, err) || !dir_make(kept, err) ||
+        !write_requirements(pip, requirements, err) || !path_data_dir(pip->arena, &data, err))
         return false;
-    struct strvec argv = {0};
-    strvec_add(pip->arena, &argv, pip->python, "-I", "-m", "pip");
+    struct strvec argv = {0}, changes = {0};
+    strvec_extend(pip->arena, &changes, pip->settings.items);
+    vec_push(pip->arena, &changes, str_format(pip->arena, "TMPDIR=%s", temp));
+    strvec_add(pip->arena, &argv, pip->python, "-I", path_join(pip->arena, data, DRIVER),
+               path_join(pip->arena, pip->store->cache, "store"), kept);
     strvec_extend(pip->arena, &argv, args);
     add_platforms(pip, &argv);
     if (manifest_recipe_of_kind(manifest, RECIPE_KERNELS))
         strvec_add(pip->arena, &argv, "--find-links",
                    url_of_path(pip->arena, work_path(pip, "links")));
     strvec_add(pip->arena, &argv, "--no-build-isolation", "--no-input",
-               "--disable-pip-version-check", "--progress-bar=off", "--cache-dir",
-               work_path(pip, "cache"), "--requirement", work_path(pip, "requirements.txt"));
-    struct proc_spec spec = {argv.items, proc_env_with(pip->arena, pip->settings.items),
+               "--disable-pip-version-check", "--progress-bar=off", "--no-cache-dir",
+               "--requirement", own_path(pip, "requirements"));
+    struct proc_spec spec = {argv.items, proc_env_with(pip->arena, changes.items),
                              .cwd = manifest->dir};
     struct proc_result result;
     if (!proc_run(pip->arena, &spec, &result, err))
@@ -288,7 +317,7 @@ static const char *pinned_lines(const struct pip *pip, const struct artifact *di
 
 static bool download_files(const struct pip *pip, const struct artifacts *batch, struct error *err)
 {
-    const char *dir = work_path(pip, "files");
+    const char *dir = own_path(pip, "files");
     const char *args[] = {"download", "--no-deps", "--dest", dir, NULL};
     struct strvec lines = {0};
     vec_each (file, batch)
@@ -305,7 +334,7 @@ static bool download_files(const struct pip *pip, const struct artifacts *batch,
  * file is asked for as the lock will ask for it. */
 static bool hash_by_download(const struct pip *pip, struct artifact *dist, struct error *err)
 {
-    const char *path = path_join(pip->arena, work_path(pip, "files"), dist->file);
+    const char *path = path_join(pip->arena, own_path(pip, "files"), dist->file);
     return download_files(pip, &(struct artifacts){dist, 1, 1}, err) &&
            sha256_file(path, &dist->sha256, err) && store_add(pip->store, path, &dist->sha256, err);
 }
@@ -360,7 +389,7 @@ static bool read_dist(const struct pip *pip, const struct value *item, struct ar
     out->file = git    ? str_format(arena, "%s-%.12s.tar", out->name, out->git.commit)
                 : tree ? out->name
                        : url_file_name(arena, url);
-    if (!lock_is_plain_word(out->file) || !lock_is_plain_word(out->version))
+    if (!path_is_plain_word(out->file) || !path_is_plain_word(out->version))
         return error_set(err, "cannot lock %s %s under the file name \"%s\"", name, out->version,
                          out->file);
     return tree || (sha256 && digest_parse(sha256, &out->sha256)) ||
@@ -388,12 +417,12 @@ bool pip_resolve(const struct pip *pip, const struct pip_request *request, struc
         !document_load(pip->arena, report, &document, err))
         return false;
     const struct value *items = value_get(document, "install");
-
     for (size_t i = 0; items && i < items->len; i++) {
         struct artifact dist;
         if (!read_dist(pip, &items->items[i], &dist, err))
             return false;
-
+        str_to_u64(file_read_optional(pip->arena, kept_path(pip, &dist, ".size")), INT64_MAX,
+                   &dist.size);
         vec_push(pip->arena, out, dist);
     }
     artifacts_sort(out);
@@ -402,7 +431,7 @@ bool pip_resolve(const struct pip *pip, const struct pip_request *request, struc
 
 static bool download_batch(const struct pip *pip, const struct artifacts *batch, struct error *err)
 {
-    const char *dir = work_path(pip, "files");
+    const char *dir = own_path(pip, "files");
     if (!download_files(pip, batch, err))
         return false;
     vec_each (dist, batch)
@@ -411,19 +440,62 @@ static bool download_batch(const struct pip *pip, const struct artifacts *batch,
     return true;
 }
 
+struct downloads {
+    const struct pip *pip;
+    struct VEC(struct artifacts) batches;
+    struct progress progress;
+};
+
+static bool download_in_slot(void *context, size_t index, struct error *err)
+{
+    struct downloads *job = context;
+    const struct artifacts *batch = &job->batches.items[index];
+    SCRATCH(scratch);
+    struct pip pip = *job->pip;
+    pip.arena = scratch;
+    pip.slot = index;
+    if (!download_batch(&pip, batch, err))
+        return false;
+    vec_each (dist, batch)
+        progress_add(&job->progress, dir_size(store_path(scratch, pip.store, &dist->sha256)));
+    progress_watch(&job->progress, work_path(&pip, "tmp"));
+    return true;
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    uint64_t first = ((const struct artifact *)a)->size,
+             second = ((const struct artifact *)b)->size;
+    return (first < second) - (first > second);
+}
+
+/* One call takes one version of a package, and a build may need another. */
+static bool has_room_for(const struct artifacts *batch, const struct artifact *dist)
+{
+    return batch->len < BATCH_FILES && artifacts_size(batch) < BATCH_BYTES &&
+           !artifact_named(batch, dist->name);
+}
+
 bool pip_download(const struct pip *pip, const struct artifacts *dists, struct error *err)
 {
-    struct progress progress = progress_start("downloading with pip", dists->len, false);
-    for (size_t done = 0; done < dists->len;) {
-        /* One call takes one version of a package, and a build may need another. */
-        struct artifacts batch = {0};
-        progress_update(&progress, done);
-        while (done < dists->len && batch.len < DOWNLOAD_BATCH &&
-               !artifact_named(&batch, dists->items[done].name))
-            vec_push(pip->arena, &batch, dists->items[done++]);
-        if (!download_batch(pip, &batch, err))
-            return false;
+    struct artifacts rest = {0};
+    struct downloads job = {.pip = pip};
+    vec_each (dist, dists)
+        if (!store_add(pip->store, kept_path(pip, dist, ""), &dist->sha256, IGNORE_ERROR))
+            vec_push(pip->arena, &rest, *dist);
+    if (rest.len == 0)
+        return true;
+    qsort(rest.items, rest.len, sizeof *rest.items, largest_first);
+    vec_each (dist, &rest) {
+        if (!job.batches.len || !has_room_for(&job.batches.items[job.batches.len - 1], dist))
+            vec_push(pip->arena, &job.batches, (struct artifacts){0});
+        vec_push(pip->arena, &job.batches.items[job.batches.len - 1], *dist);
     }
+    job.progress = progress_start("downloading with pip", artifacts_size(&rest), true);
+    progress_watch(&job.progress, work_path(pip, "tmp"));
+    bool ok = parallel_run_on(DOWNLOADS_AT_ONCE, job.batches.len, download_in_slot, &job, err);
     progress_clear();
-    return true;
+    if (!ok)
+        pip_forget(pip, IGNORE_ERROR);
+    return ok;
 }

@@ -15,9 +15,13 @@ struct pip {
     struct artifacts earlier; /* those of its packages that are kept where they fit */
     struct strvec stubs;      /* "NAME @ URL" for each package that no index is to supply */
     struct strvec settings;   /* changes to its environment */
+    size_t slot;              /* tells apart those that run at one time */
 };
 
 bool pip_open(const struct fetch *fetch, struct pip *out, struct error *err);
+
+/* Drops what pip downloaded in order to resolve. A link with no hash may have new content since. */
+bool pip_forget(const struct pip *pip, struct error *err);
 
 /* The line of the stub for that package, or NULL. It meets any version that is asked for. */
 const char *pip_stub(const struct pip *pip, const char *name);

@@ -214,6 +214,21 @@ static bool resolve_as_earlier(const struct pip *pip, const struct pip_request *
     return false;
 }
 
+/* Under the other pins alone, pip would settle for a release that needs none of them to move. */
+static bool pin_updates(const struct pip *pip, struct pip_request *request, struct error *err)
+{
+    struct artifacts newest;
+    if (pip->fetch->updating.len == 0)
+        return true;
+    if (!resolve_for_torch(pip, request, &newest, err))
+        return false;
+    vec_each (dist, &newest)
+        if (strvec_has(&pip->fetch->updating, dist->name))
+            add_pins(pip->arena, &(struct artifacts){(struct artifact *)dist, 1, 1},
+                     &request->constraints);
+    return true;
+}
+
 static struct pip_request whole_request(const struct pip *pip)
 {
     const struct manifest applied = torch_apply(pip->arena, pip->manifest);
@@ -240,7 +255,7 @@ static bool resolve_project(struct pip *pip, const struct pip_request *request,
 static bool solve_environment(struct pip *pip, struct artifacts *choices, struct error *err)
 {
     const struct manifest applied = torch_apply(pip->arena, pip->manifest), *manifest = &applied;
-    const struct pip_request request = whole_request(pip);
+    struct pip_request request = whole_request(pip);
     if (manifest->python.project.path) {
         if (resolve_project(pip, &request, choices, err))
             return true;
@@ -250,8 +265,8 @@ static bool solve_environment(struct pip *pip, struct artifacts *choices, struct
         if (request.requirements.len == 0)
             return true;
         log_info("resolving the Python packages for glibc %s with pip", manifest->target.glibc);
-        if (resolve_as_earlier(pip, &request, choices) ||
-            resolve_for_torch(pip, &request, choices, err))
+        if (pin_updates(pip, &request, err) && (resolve_as_earlier(pip, &request, choices) ||
+                                                resolve_for_torch(pip, &request, choices, err)))
             return true;
     }
     error_wrap(err, "cannot resolve the requirements for Python %s and glibc %s",
@@ -299,7 +314,17 @@ static struct strvec build_lines(const struct pip *pip, struct strvec stated,
     return lines;
 }
 
-/* With the environment's versions, if they will do. */
+static struct artifacts earlier_build(const struct pip *pip, const struct artifact *sdist)
+{
+    const struct lock_python *earlier = pip->fetch->earlier;
+    for (size_t i = 0; earlier && i < earlier->sdists.len; i++)
+        if (str_eq(earlier->sdists.items[i].dist.name, sdist->name) &&
+            !strvec_has(&pip->fetch->updating, sdist->name))
+            return earlier->sdists.items[i].build;
+    return (struct artifacts){0};
+}
+
+/* With the versions that it had and those of the environment, if they will do. */
 static bool solve_build(const struct pip *pip, const struct artifact *sdist,
                         const struct artifacts *wheels, struct artifacts *out, struct error *err)
 {
@@ -307,7 +332,12 @@ static bool solve_build(const struct pip *pip, const struct artifact *sdist,
     if (!stated_needs(pip, *sdist, &stated, err))
         return false;
     struct pip_request any = {.requirements = build_lines(pip, stated, wheels)}, same = any;
-    add_pins(pip->arena, wheels, &same.constraints);
+    struct artifacts pins = {0}, had = earlier_build(pip, sdist);
+    vec_each (wheel, wheels)
+        if (!artifact_named(&had, wheel->name))
+            vec_push(pip->arena, &pins, *wheel);
+    add_pins(pip->arena, &pins, &same.constraints);
+    add_pins(pip->arena, &had, &same.constraints);
     struct artifacts choices;
     log_info("resolving what the build of %s needs", sdist->file);
     if (!pip_resolve(pip, &same, &choices, err) && !pip_resolve(pip, &any, &choices, err)) {
@@ -320,7 +350,8 @@ static bool solve_build(const struct pip *pip, const struct artifact *sdist,
         if (!str_ends(dist->file, ".whl"))
             return error_set(err, "the build of %s needs %s, which is no wheel", sdist->name,
                              dist->name);
-        if (!is_ours(pip, dist->name) && (!present || !str_eq(present->version, dist->version)))
+        if (!is_ours(pip, dist->name) && (!present || !str_eq(present->version, dist->version) ||
+                                          artifact_named(&had, dist->name)))
             vec_push(pip->arena, out, *dist);
     }
     return true;
@@ -380,7 +411,7 @@ static bool solve(struct pip *pip, struct lock_python *out, struct error *err)
 static bool resolve(const struct fetch *fetch, struct lock *lock, struct error *err)
 {
     struct pip pip;
-    return pip_open(fetch, &pip, err) && solve(&pip, &lock->python, err);
+    return pip_open(fetch, &pip, err) && pip_forget(&pip, err) && solve(&pip, &lock->python, err);
 }
 
 static bool download(const struct fetch *fetch, const struct artifacts *files, struct error *err)

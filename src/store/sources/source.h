@@ -15,9 +15,10 @@ struct fetch {
     const char *python_version;
     struct strvec conda_wheels; /* likewise: see struct lock_python */
     struct project_tools tools; /* likewise */
-    const struct artifacts *hub_client;
+    const char *hub_client;     /* its prefix, while the hub is asked */
     /* The lock so far, or NULL. Its versions are kept where they fit. */
     const struct lock_python *earlier;
+    struct strvec updating; /* the names of those that are to move all the same */
 };
 
 /* Adds to the lock what its pins and the manifest ask of this source. */
