@@ -1,6 +1,7 @@
 #include "build/build_dir.h"
 
 #include "archive/extract.h"
+#include "build/uses.h"
 #include "core/file.h"
 #include "core/offline.h"
 #include "core/path.h"
@@ -79,6 +80,8 @@ static void put_python(struct build_dir *build, struct strvec *path)
     const struct build_python *python = build->python;
     struct strvec sites = {0};
     vec_push(arena, path, path_dir(arena, python->interpreter.program));
+    vec_push(arena, &sites, path_join(arena, build->builder->data, USES_TRACER));
+    put(build, "FABUILD_IMPORT_TRACE", build_dir_path(build, BUILD_DIR_IMPORTS));
     strvec_each (layer, &python->layers) {
         vec_push(arena, &sites, path_join(arena, layer, python->site));
         vec_push(arena, path, path_join(arena, layer, "bin"));

@@ -14,6 +14,7 @@
 
 #define BUILD_DIR_TREE "src"
 #define BUILD_DIR_OUT "out"
+#define BUILD_DIR_IMPORTS "imports" /* the list of build/uses.h */
 /* 1980, the earliest that a wheel can hold. */
 #define BUILD_DIR_EPOCH "SOURCE_DATE_EPOCH=315532800"
 

@@ -32,7 +32,6 @@ void outputs_add_build_inputs(struct arena *arena, struct strvec *inputs,
 {
     vec_push(arena, inputs, sdist->dist.sha256.hex);
     artifacts_add_hashes(arena, inputs, &python->interpreter);
-    artifacts_add_hashes(arena, inputs, &python->wheels);
     artifacts_add_hashes(arena, inputs, &sdist->build);
 }
 
@@ -49,6 +48,8 @@ bool outputs_plan(struct arena *arena, const struct manifest *manifest, const st
     struct strvec inputs = {0};
     strvec_add(arena, &inputs, FABUILD_VERSION, manifest_to_json(arena, manifest));
     artifacts_add_hashes(arena, &inputs, &lock->toolchain);
+    if (lock->python.sdists.len)
+        artifacts_add_hashes(arena, &inputs, &lock->python.wheels);
     vec_each (sdist, &lock->python.sdists) {
         struct folder folder;
         outputs_add_build_inputs(arena, &inputs, &lock->python, sdist);

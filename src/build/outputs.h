@@ -40,7 +40,8 @@ bool outputs_plan(struct arena *arena, const struct manifest *manifest, const st
 struct step outputs_step(struct arena *arena, const struct manifest *manifest, struct digest key);
 struct step outputs_package_step(struct arena *arena, const struct manifest *manifest,
                                  struct digest key);
-/* Adds what the build of a source package depends on, besides its recipe and the toolchain. */
+/* Adds what the build of a source package depends on, besides its recipe, the toolchain and the
+ * environment (see build/uses.h). */
 void outputs_add_build_inputs(struct arena *arena, struct strvec *inputs,
                               const struct lock_python *python, const struct lock_sdist *sdist);
 

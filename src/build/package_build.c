@@ -3,6 +3,7 @@
  * none is the build. */
 #include "build/build_dir.h"
 #include "build/package.h"
+#include "build/uses.h"
 #include "core/file.h"
 #include "core/log.h"
 #include "core/path.h"
@@ -22,6 +23,7 @@ struct package_job {
     struct build_dir build;
     struct digest inputs; /* what decides its objects, the Python aside */
     struct resources resources;
+    const char *uses;       /* its file: see build/uses.h */
     struct strvec compiled; /* the sources that earlier passes listed */
 };
 
@@ -237,6 +239,13 @@ static bool keep_result(const struct build_dir *build, const char *folder, struc
     return error_hint(err, "have its \"commands\" install into {destdir}{prefix}");
 }
 
+static bool keep_uses(const struct package_job *job, struct error *err)
+{
+    const struct build_dir *build = &job->build;
+    return !build->python ||
+           uses_save(build->builder, build_dir_path(build, BUILD_DIR_IMPORTS), job->uses, err);
+}
+
 static bool make(void *context, const char *folder, struct error *err)
 {
     struct package_job *job = context;
@@ -255,7 +264,8 @@ static bool make(void *context, const char *folder, struct error *err)
     log_info("building %s, %u at a time (set by %s); its log is %s", package->recipe.name,
              jobs.count, jobs.reason, build->log);
     for (bool again = true; again;)
-        if (!run_pass(job, &again, err) || (!again && !keep_result(build, folder, err)) ||
+        if (!run_pass(job, &again, err) ||
+            (!again && !(keep_result(build, folder, err) && keep_uses(job, err))) ||
             !file_remove_tree(build->root, err))
             return false;
     vec_push(builder->arena, &builder->report->packages, package->recipe.name);
@@ -293,6 +303,9 @@ bool packages_build(struct builder *builder, const struct packages *packages, st
             outputs_package_step(builder->arena, builder->manifest, result_key(&job));
         step.make = make;
         step.context = &job;
+        job.uses = str_format(builder->arena, "%s.uses", step.dir);
+        if (package->sdist && !uses_are_current(builder, job.uses) && !step_forget(&step, err))
+            return false;
         if (!step_run(&step, err) || !add_output(builder, package, &step, err))
             return false;
     }
