@@ -197,29 +197,58 @@ is_old_or_new() {
     cmp -s "$1/SHA256SUMS" old/SHA256SUMS || cmp "$1/SHA256SUMS" new/SHA256SUMS
 }
 
+# Counts in $mixed the times that it has files of both.
+is_whole_or_says_so() {
+    if fabuild verify -q --no-gpu b >"$OUT" 2>"$ERR"; then
+        is_old_or_new b
+    else
+        has "$ERR" 'was interrupted'
+    fi
+    if ! (cd b && sha256sum --status -c SHA256SUMS 2>/dev/null); then
+        expect 1 bash -c '. b/activate'
+        has "$ERR" 'was interrupted'
+        mixed=$((mixed + 1))
+    fi
+}
+
+# And then makes it old again.
+is_finished_by_another_run() {
+    expect 0 b/bin/fabuild update b.update
+    is_like b new
+    rm -r b
+    cp -r old b
+}
+
 test_a_kill_at_each_change_leaves_a_whole_bundle_or_says_so() {
     slow
     two_bundles
     local at=0 mixed=0
     until update_tool die $((++at)) b.update b; do
         same $? 137
-        if fabuild verify -q --no-gpu b >"$OUT" 2>"$ERR"; then
-            is_old_or_new b
-        else
-            has "$ERR" 'was interrupted'
-        fi
-        if ! (cd b && sha256sum --status -c SHA256SUMS); then
-            expect 1 bash -c '. b/activate'
-            has "$ERR" 'was interrupted'
-            mixed=$((mixed + 1))
-        fi
+        is_whole_or_says_so
         update_tool die $((at / 2 + 1)) b.update b || same $? 137
-        expect 0 b/bin/fabuild update b.update
-        is_like b new
-        rm -r b
-        cp -r old b
+        is_finished_by_another_run
     done
     ((mixed > 10))
+}
+
+# The longest wait follows what an update takes on this machine.
+test_so_does_a_kill_at_100_random_moments() {
+    slow
+    two_bundles
+    local kills=0 mixed=0 longest_us=20000
+    RANDOM=1
+    while ((kills < 100)); do
+        if timeout -s KILL "$((1 + RANDOM * longest_us / 32768))e-6" b/bin/fabuild update -q b.update >/dev/null; then
+            longest_us=$((longest_us * 4 / 5))
+        else
+            same $? 137
+            kills=$((kills + 1)) longest_us=$((longest_us * 21 / 20))
+        fi
+        is_whole_or_says_so
+        is_finished_by_another_run
+    done
+    ((mixed > 0))
 }
 
 test_a_kill_with_output_leaves_the_old_bundle_and_no_half_of_the_new() {
