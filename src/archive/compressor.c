@@ -6,15 +6,19 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <libdeflate.h>
 #include <pthread.h>
 #include <string.h>
 
 /* With zstd's own tables, a block in work takes about 7 MB. PACKED_SIZE allows for data that does
  * not compress. */
-enum { BLOCK_SIZE = 2 << 20, PACKED_SIZE = BLOCK_SIZE + BLOCK_SIZE / 16, SPARE_BLOCKS = 2 };
+enum { BLOCK_SIZE = 2 << 20, PACKED_SIZE = BLOCK_SIZE + BLOCK_SIZE / 16, SPARE_BLOCKS = 4 };
+enum { GZIP_LEVEL = 6 };
 
 struct block {
     enum compression kind;
+    const struct blocks *earlier; /* NULL if none are kept */
+    struct digest content;
     char *plain, *packed;
     size_t plain_len, packed_len;
     pthread_t thread;
@@ -27,30 +31,36 @@ struct compressor {
     struct block *ring;
     size_t count, current;
     bool stored;
+    struct blocks *blocks;
+    uint64_t offset; /* of the next block in the output */
 };
 
 struct compressor *compressor_start(struct arena *arena, enum compression kind,
-                                    file_consumer *output, void *context)
+                                    struct blocks *blocks, file_consumer *output, void *context)
 {
     size_t count = parallel_count() + SPARE_BLOCKS;
     struct compressor *compressor = arena_alloc(arena, 1, sizeof *compressor);
-    *compressor = (struct compressor){
-        output, context, arena_alloc(arena, count, sizeof(struct block)), .count = count};
+    *compressor =
+        (struct compressor){output, context, arena_alloc(arena, count, sizeof(struct block)),
+                            .count = count, .blocks = blocks};
     for (size_t i = 0; i < count; i++)
         compressor->ring[i] = (struct block){.kind = kind,
+                                             .earlier = blocks,
                                              .plain = arena_alloc(arena, BLOCK_SIZE, 1),
                                              .packed = arena_alloc(arena, PACKED_SIZE, 1)};
     return compressor;
 }
 
-static bool add_filter(struct archive *archive, const struct block *block)
+/* libdeflate takes a quarter of zlib's time for the same size. */
+static void compress_as_gzip(struct block *block)
 {
-    if (block->kind == COMPRESSION_ZSTD)
-        return archive_write_add_filter_zstd(archive) == ARCHIVE_OK;
-    return archive_write_add_filter_gzip(archive) == ARCHIVE_OK &&
-           archive_write_set_filter_option(archive, "gzip", "timestamp", NULL) == ARCHIVE_OK &&
-           (!block->stored || archive_write_set_filter_option(archive, "gzip", "compression-level",
-                                                              "0") == ARCHIVE_OK);
+    struct libdeflate_compressor *state =
+        libdeflate_alloc_compressor(block->stored ? 0 : GZIP_LEVEL);
+    if (state)
+        block->packed_len = libdeflate_gzip_compress(state, block->plain, block->plain_len,
+                                                     block->packed, PACKED_SIZE);
+    block->failed = block->packed_len == 0;
+    libdeflate_free_compressor(state);
 }
 
 /* zstd has no level that only stores, so this writes a frame of raw blocks (RFC 8878, 3.1.1). */
@@ -70,18 +80,13 @@ static void store_as_zstd(struct block *block)
 }
 
 /* libarchive's raw format is its filters with nothing around them. */
-static void *compress_block(void *argument)
+static void compress_as_zstd(struct block *block)
 {
-    struct block *block = argument;
-    if (block->stored && block->kind == COMPRESSION_ZSTD) {
-        store_as_zstd(block);
-        return NULL;
-    }
     struct archive *archive = archive_write_new();
     struct archive_entry *entry = archive_entry_new();
     archive_entry_set_filetype(entry, AE_IFREG);
     block->failed = archive_write_set_format_raw(archive) != ARCHIVE_OK ||
-                    !add_filter(archive, block) ||
+                    archive_write_add_filter_zstd(archive) != ARCHIVE_OK ||
                     archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
                     archive_write_open_memory(archive, block->packed, PACKED_SIZE,
                                               &block->packed_len) != ARCHIVE_OK ||
@@ -90,6 +95,22 @@ static void *compress_block(void *argument)
                     archive_write_close(archive) != ARCHIVE_OK;
     archive_entry_free(entry);
     archive_write_free(archive);
+}
+
+static void *compress_block(void *argument)
+{
+    struct block *block = argument;
+    if (block->earlier && !block->stored) {
+        block->content = sha256_bytes(block->plain, block->plain_len);
+        block->packed_len =
+            blocks_read(block->earlier, &block->content, block->packed, PACKED_SIZE);
+    }
+    if (block->packed_len)
+        return NULL;
+    if (block->kind == COMPRESSION_GZIP)
+        compress_as_gzip(block);
+    else
+        (block->stored ? store_as_zstd : compress_as_zstd)(block);
     return NULL;
 }
 
@@ -115,10 +136,13 @@ static bool advance(struct compressor *compressor, struct error *err)
     wait_for(block);
     if (block->failed) {
         error_set(err, "cannot compress the archive");
-        return error_why(err, "Memory ran out, or this libarchive was built without %s.",
-                         block->kind == COMPRESSION_ZSTD ? "zstd" : "zlib");
+        return error_why(err, "Memory ran out, or this libarchive was built without zstd.");
     }
     size_t len = block->packed_len;
+    if (len && compressor->blocks && !block->stored)
+        vec_push(compressor->blocks->arena, &compressor->blocks->written,
+                 (struct block_place){block->content, compressor->offset, len});
+    compressor->offset += len;
     block->plain_len = block->packed_len = 0;
     return len == 0 || compressor->output(compressor->context, block->packed, len, err);
 }
@@ -141,7 +165,7 @@ bool compressor_add(void *context, const void *data, size_t len, struct error *e
 
 bool compressor_cut(struct compressor *compressor, bool stored, struct error *err)
 {
-    bool ok = advance(compressor, err);
+    bool ok = compressor->ring[compressor->current].plain_len == 0 || advance(compressor, err);
     compressor->stored = stored;
     return ok;
 }

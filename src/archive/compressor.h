@@ -1,16 +1,17 @@
-/* gzip and zstd on all cores, in bounded memory. The input is cut into blocks of one size, and each
+/* gzip and zstd on all cores, in bounded memory. The input is cut into blocks, and each
  * becomes a whole gzip member or zstd frame. Every decompressor reads such a run as one stream, and
  * its bytes do not depend on the number of cores. */
 #ifndef ARCHIVE_COMPRESSOR_H
 #define ARCHIVE_COMPRESSOR_H
 
+#include "archive/blocks.h"
 #include "core/file.h"
 
 enum compression { COMPRESSION_GZIP, COMPRESSION_ZSTD };
 
-/* `output` gets the compressed bytes in order, on the caller's thread. */
+/* `output` gets the compressed bytes in order, on the caller's thread. `blocks` may be NULL. */
 struct compressor *compressor_start(struct arena *arena, enum compression kind,
-                                    file_consumer *output, void *context);
+                                    struct blocks *blocks, file_consumer *output, void *context);
 
 /* A file_consumer. */
 bool compressor_add(void *context, const void *data, size_t len, struct error *err);

@@ -69,6 +69,19 @@ bool tree_copy(const char *within, const char *from, const char *to, struct erro
                 : error_errno(err, "cannot read %s", within);
 }
 
+bool tree_link(const char *from, const char *to, struct error *err)
+{
+    SCRATCH(scratch);
+    struct strvec names;
+    if (!file_is_dir(from))
+        return link(from, to) == 0 || tree_copy(from, from, to, err);
+    bool ok = dir_list(scratch, from, &names, err) && dir_make(to, err);
+    for (size_t i = 0; ok && i < names.len; i++)
+        ok = tree_link(path_join(scratch, from, names.items[i]),
+                       path_join(scratch, to, names.items[i]), err);
+    return ok;
+}
+
 static bool resolve_link(struct arena *arena, const char *root, const char *path, struct error *err)
 {
     struct stat info;

@@ -13,6 +13,9 @@ bool tree_copy(const char *within, const char *from, const char *to, struct erro
 /* Does that to each link under `root`, in place. */
 bool tree_resolve_links(const char *root, struct error *err);
 
+/* A copy of a folder that holds no links, made of hard links where the file system allows. */
+bool tree_link(const char *from, const char *to, struct error *err);
+
 /* Gives everything under `root` the mode 755 or 644, whatever the umask made of it. */
 bool tree_set_modes(const char *root, struct error *err);
 

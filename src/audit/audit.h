@@ -4,6 +4,7 @@
 #define AUDIT_AUDIT_H
 
 #include "audit/binary.h"
+#include "format/checksums.h"
 
 struct binary_list VEC(struct binary);
 
@@ -37,6 +38,11 @@ enum audit_origin { AUDIT_OWN, AUDIT_FOREIGN };
  * are named from `root`. */
 bool audit_collect(struct arena *arena, const char *root, const char *part,
                    enum audit_origin origin, struct binary_list *binaries, struct error *err);
+
+/* The same for other people's `files`, sorted by path. It reads only those that `memo` does not
+ * have with that hash. */
+bool audit_collect_once(struct arena *arena, const char *root, const struct sums *files,
+                        const char *memo, struct binary_list *binaries, struct error *err);
 
 /* One line for each violation. None is a pass. */
 struct strvec audit_violations(struct arena *arena, const struct binary_list *binaries,

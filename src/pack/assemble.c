@@ -1,11 +1,10 @@
-#include "archive/archive_writer.h"
 #include "archive/tree.h"
 #include "core/file.h"
 #include "core/path.h"
+#include "core/ticker.h"
 #include "node/signature.h"
 #include "pack/contents.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static const char pkg_config[] = "prefix=${pcfiledir}/../..\n"
@@ -18,13 +17,19 @@ static const char pkg_config[] = "prefix=${pcfiledir}/../..\n"
                                  "Libs: -L${libdir} -lfabattn\n"
                                  "Cflags: -I${includedir}\n";
 
+static bool is_kept(const struct manifest *manifest, const char *name)
+{
+    return str_eq(name, "python") ? contents_has_environment(manifest)
+                                  : str_eq(name, MODELS_FOLDER) && manifest->models.len;
+}
+
 bool contents_clear(const struct contents *contents, struct error *err)
 {
     SCRATCH(scratch);
     struct strvec names = {0};
     bool ok = dir_make(contents->root, err) && dir_list(scratch, contents->root, &names, err);
     for (size_t i = 0; ok && i < names.len; i++)
-        if (!str_eq(names.items[i], "python") || !contents_has_environment(contents->manifest))
+        if (!is_kept(contents->manifest, names.items[i]))
             ok = file_remove_tree(path_join(scratch, contents->root, names.items[i]), err);
     return ok;
 }
@@ -72,7 +77,7 @@ static bool add_built(struct arena *arena, const struct contents *contents, enum
     return true;
 }
 
-bool contents_assemble_python(const struct contents *contents, struct error *err)
+bool contents_assemble_python(struct contents *contents, struct error *err)
 {
     const struct manifest_python *python = &contents->manifest->python;
     SCRATCH(scratch);
@@ -112,40 +117,50 @@ static bool add_files(struct arena *arena, const struct contents *contents, stru
                            err);
 }
 
-/* rsync takes a file of the same size and date for unchanged, so the date follows the content: some
- * even second, as a zip has no others, in the 17 years from ARCHIVE_MTIME. */
-static int64_t date_of(struct buf *sums)
+static bool hash_files(struct arena *arena, struct contents *contents, struct error *err)
 {
-    struct digest digest = sha256_bytes(buf_text(sums), sums->len);
-    return ARCHIVE_MTIME + 2 * strtol(str_ndup(sums->arena, digest.hex, 7), NULL, 16);
+    struct strvec files;
+    struct sums unknown = {0};
+    if (!dir_list_tree(contents->arena, contents->root, &files, err))
+        return false;
+    sums_sort(&contents->known);
+    strvec_each (name, &files) {
+        const struct sums_entry *known = sums_find(&contents->known, name);
+        if (strpbrk(name, "\\\n"))
+            return error_set(err, "cannot pack %s: its name has a backslash or a newline", name);
+        if (known)
+            vec_push(contents->arena, &contents->sums, *known);
+        else
+            vec_push(arena, &unknown, (struct sums_entry){.path = name});
+    }
+    if (!sums_hash(contents->root, &unknown, err))
+        return false;
+    vec_each (file, &unknown) {
+        if (!*file->sha256.hex)
+            return error_set(err, "cannot pack %s: it is not a regular file", file->path);
+        vec_push(contents->arena, &contents->sums, *file);
+    }
+    sums_sort(&contents->sums);
+    return true;
 }
 
 static bool add_sums(struct arena *arena, struct contents *contents, struct error *err)
 {
     const char *root = contents->root, *key = contents->sign_key;
-    struct strvec files;
-    struct sums sums = {0};
     struct buf text = {.arena = arena};
-    if (!dir_list_tree(arena, root, &files, err))
+    if (!hash_files(arena, contents, err))
         return false;
-    strvec_each (name, &files) {
-        if (strpbrk(name, "\\\n"))
-            return error_set(err, "cannot pack %s: its name has a backslash or a newline", name);
-        vec_push(arena, &sums, (struct sums_entry){.path = name});
-    }
-    if (!sums_hash(root, &sums, err))
-        return false;
-    vec_each (file, &sums) {
-        if (!*file->sha256.hex)
-            return error_set(err, "cannot pack %s: it is not a regular file", file->path);
+    vec_each (file, &contents->sums)
         buf_printf(&text, "%s  %s\n", file->sha256.hex, file->path);
-    }
-    if (!file_write_text(path_join(arena, root, SUMS_FILE), buf_text(&text), err) ||
-        (key && !signature_add(root, key, err)))
+    if (!file_write_text(path_join(arena, root, SUMS_FILE), buf_text(&text), err))
         return false;
+    ticker_pause(true); /* the key may have a passphrase */
+    bool ok = !key || signature_add(root, key, err);
+    ticker_pause(false);
     buf_puts(&text, file_read_optional(arena, path_join(arena, root, SIGNATURE_FILE)));
-    contents->mtime = date_of(&text);
-    return true;
+    contents->identity = sha256_bytes(buf_text(&text), text.len);
+    contents->mtime = contents_date(&contents->identity);
+    return ok;
 }
 
 bool contents_assemble(struct contents *contents, struct error *err)

@@ -1,7 +1,10 @@
 #include "pack/contents.h"
 
+#include "archive/archive_writer.h"
 #include "core/path.h"
 #include "target/platform.h"
+
+#include <stdlib.h>
 
 struct wheel contents_wheel(struct arena *arena, const struct contents *contents)
 {
@@ -15,13 +18,14 @@ struct wheel contents_wheel(struct arena *arena, const struct contents *contents
 static void note_wheel(struct arena *arena, struct contents *contents, const char *name)
 {
     vec_push(arena, &contents->own_wheels,
-             (struct wheel_file){name, path_join(arena, contents->root, "wheels", name)});
+             (struct wheel_file){name, .path = path_join(arena, contents->root, "wheels", name)});
 }
 
 bool contents_load(struct arena *arena, const struct manifest *manifest, struct contents *out,
                    struct error *err)
 {
-    *out = (struct contents){.manifest = manifest, .root = work_path(arena, manifest, "bundle")};
+    *out = (struct contents){arena, .manifest = manifest,
+                             .root = work_path(arena, manifest, "bundle")};
     if (!lock_require(arena, manifest, &out->lock, err) ||
         !path_data_dir(arena, &out->data_dir, err) ||
         !outputs_load(arena, manifest, &out->lock, &out->outputs, err))
@@ -37,6 +41,19 @@ bool contents_load(struct arena *arena, const struct manifest *manifest, struct 
         if (built->kind == BUILT_WHEEL)
             note_wheel(arena, out, path_base(built->path));
     return true;
+}
+
+void contents_know(struct contents *contents, const char *path, const struct digest *sha256)
+{
+    vec_push(contents->arena, &contents->known,
+             (struct sums_entry){str_dup(contents->arena, path), *sha256});
+}
+
+/* Some even second, as a zip has no others, in the 17 years from ARCHIVE_MTIME. */
+int64_t contents_date(const struct digest *sha256)
+{
+    SCRATCH(scratch);
+    return ARCHIVE_MTIME + 2 * strtol(str_ndup(scratch, sha256->hex, 7), NULL, 16);
 }
 
 bool contents_has_environment(const struct manifest *manifest)

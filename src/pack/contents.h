@@ -3,10 +3,12 @@
 #define PACK_CONTENTS_H
 
 #include "build/outputs.h"
+#include "format/checksums.h"
 #include "python/wheel.h"
 #include "python/wheel_install.h"
 
 struct contents {
+    struct arena *arena;
     const struct manifest *manifest;
     struct lock lock;
     struct outputs outputs;
@@ -15,8 +17,13 @@ struct contents {
     /* Those that this manifest built, as against locked ones; their paths are under `root`. */
     struct wheel_files own_wheels;
     const char *sign_key; /* NULL leaves it unsigned */
-    /* Of every file in an archive; contents_assemble sets it. */
-    int64_t mtime;
+    struct sums known;    /* files under `root` that need not be hashed again */
+
+    /* contents_assemble sets these. */
+    struct step environment; /* its `dir` is NULL if there is none */
+    struct sums sums;
+    struct digest identity; /* of SHA256SUMS and its signature, and so of the whole */
+    int64_t mtime;          /* of every file in an image */
 };
 
 /* Reads what compile left. The caller holds the work folder's lock. */
@@ -25,6 +32,10 @@ bool contents_load(struct arena *arena, const struct manifest *manifest, struct 
 
 /* The wheel of the attention recipe. */
 struct wheel contents_wheel(struct arena *arena, const struct contents *contents);
+
+void contents_know(struct contents *contents, const char *path, const struct digest *sha256);
+/* rsync takes a file of the same size and date for unchanged, so dates follow from hashes. */
+int64_t contents_date(const struct digest *sha256);
 
 bool contents_is_for_windows(const struct manifest *manifest);
 /* Where the bundle has the program and the library, from its root. */
@@ -35,9 +46,10 @@ char *contents_library(struct arena *arena, const struct contents *contents);
 bool contents_has_environment(const struct manifest *manifest);
 
 /* Fills `root` with the wheels and the Python environment, or with the whole bundle. */
-bool contents_assemble_python(const struct contents *contents, struct error *err);
+bool contents_assemble_python(struct contents *contents, struct error *err);
 bool contents_assemble(struct contents *contents, struct error *err);
-/* Empties `root` but for the installed environment, which the next pack can use again. */
+/* Empties `root` but for the installed environment and the models, which the next pack can use
+ * again. */
 bool contents_clear(const struct contents *contents, struct error *err);
 
 /* Holds the binaries under `root` against the target. */
@@ -63,12 +75,12 @@ char *activation_lines(struct arena *arena, const struct contents *contents, con
 /* Each needs the manifest's own wheels under the root. The environment is python/, a step, and the
  * programs in bin/ that start it. A wheelhouse is every wheel, a requirements file with their
  * hashes, and a script that installs them. */
-bool environment_add(struct arena *arena, const struct contents *contents, struct error *err);
+bool environment_add(struct arena *arena, struct contents *contents, struct error *err);
 bool wheelhouse_add(struct arena *arena, const struct contents *contents, struct error *err);
 
 /* models/, with the manifest's repositories from the Hugging Face Hub. */
 #define MODELS_FOLDER "models"
-bool models_add(struct arena *arena, const struct contents *contents, struct error *err);
+bool models_add(struct arena *arena, struct contents *contents, struct error *err);
 
 /* An Apptainer or Singularity image. Writing one needs neither, and no network.
  * The image holds the bundle as /opt/NAME, activated, and around it this machine's glibc and shell.

@@ -14,6 +14,8 @@ static void put_python(struct json_writer *json, const struct contents *contents
     json_put_string(json, "mode", python->wheelhouse ? "wheelhouse" : "environment");
     json_put_string(json, "version", python->version);
     json_put_bool(json, "compiler", python->compiler);
+    if (python->nvcc)
+        json_put_bool(json, "nvcc", true);
     if (torch)
         json_put_string(json, "torch", torch->version);
     json_end(json);

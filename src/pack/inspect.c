@@ -15,14 +15,20 @@ enum { WARNINGS_SHOWN = 5 };
 static bool scan_locked(struct arena *arena, const struct contents *contents,
                         struct binary_list *binaries, struct error *err)
 {
-    const struct artifacts *wheels = &contents->lock.python.wheels;
-    if (contents_has_environment(contents->manifest))
-        return audit_collect(arena, contents->root, "python", AUDIT_FOREIGN, binaries, err);
-    vec_each (wheel, wheels)
-        if (!audit_collect(arena, contents->root, path_join(arena, "wheels", wheel->file),
-                           AUDIT_FOREIGN, binaries, err))
-            return false;
-    return true;
+    struct sums files = {0};
+    if (contents_has_environment(contents->manifest)) {
+        vec_each (file, &contents->sums)
+            if (str_starts(file->path, "python/"))
+                vec_push(arena, &files, *file);
+    } else {
+        vec_each (wheel, &contents->lock.python.wheels)
+            vec_push(arena, &files,
+                     (struct sums_entry){path_join(arena, "wheels", wheel->file), wheel->sha256});
+        sums_sort(&files);
+    }
+    return audit_collect_once(arena, contents->root, &files,
+                              work_path(arena, contents->manifest, "packed/binaries"), binaries,
+                              err);
 }
 
 static bool is_vital(const char *path)
@@ -123,10 +129,40 @@ static bool check_requirements(struct arena *arena, const struct contents *conte
                       manifest_command(arena, contents->manifest, "build"));
 }
 
+static const struct run_time_need {
+    const char *package, *what;
+    bool nvcc;
+} run_time_needs[] = {
+    {"triton", "Triton and torch.compile need a C compiler", false},
+    {"deepspeed", "DeepSpeed needs nvcc for each op that was not built ahead", true},
+    {"flashinfer-python", "FlashInfer needs nvcc for its kernels", true},
+};
+
+static bool is_locked(const struct lock_python *python, const char *name)
+{
+    vec_each (sdist, &python->sdists)
+        if (str_eq(sdist->dist.name, name))
+            return true;
+    return artifact_named(&python->wheels, name);
+}
+
+static void note_run_time_needs(const struct contents *contents)
+{
+    const struct manifest_python *python = &contents->manifest->python;
+    for (size_t i = 0; !python->wheelhouse && i < ARRAY_LEN(run_time_needs); i++) {
+        const struct run_time_need *need = &run_time_needs[i];
+        if (is_locked(&contents->lock.python, need->package) &&
+            !(need->nvcc ? python->nvcc : python->compiler))
+            log_info("note: at run time, %s; if the nodes have none, set \"python.compiler\" to %s",
+                     need->what, need->nvcc ? "\"" COMPILER_CUDA "\"" : "true");
+    }
+}
+
 bool contents_audit(const struct contents *contents, struct error *err)
 {
     SCRATCH(scratch);
     struct binary_list locked = {0};
+    note_run_time_needs(contents);
     bool ok = scan_locked(scratch, contents, &locked, err) &&
               check_built(scratch, contents, &locked, err) &&
               check_locked(scratch, contents->manifest, &locked, err) &&

@@ -8,36 +8,53 @@
 
 /* A hard link where the cache is on the same file system, since weights may fill the quota. */
 static bool place(struct arena *arena, const struct store *store, const struct artifact *file,
-                  const char *snapshot, struct error *err)
+                  const char *to, struct error *err)
 {
     const char *from = store_path(arena, store, &file->sha256);
-    const char *to = path_join(arena, snapshot, file->file);
-    if (!store_require(store, &file->sha256, err))
-        return error_wrap(err, "cannot pack %s of %s", file->file, file->name);
-    return dir_make(path_dir(arena, to), err) &&
-           (link(from, to) == 0 || file_copy(from, to, 0666, err));
+    if (!dir_make(path_dir(arena, to), err))
+        return false;
+    if (link(from, to) != 0)
+        return file_copy(from, to, 0666, err);
+    store_vouch(store, &file->sha256);
+    return true;
 }
 
 static bool add_model(struct arena *arena, const struct store *store,
-                      const struct lock_model *model, const char *root, struct error *err)
+                      const struct lock_model *model, struct contents *contents, struct error *err)
 {
     const struct model *asked = &model->asked;
-    const char *dir = str_format(arena, "%s/%ss--%s", root, asked->type,
+    const char *dir = str_format(arena, MODELS_FOLDER "/%ss--%s", asked->type,
                                  str_replace(arena, asked->repo, "/", "--"));
-    vec_each (file, &model->files)
-        if (!place(arena, store, file, path_join(arena, dir, "snapshots", model->commit), err))
+    vec_each (file, &model->files) {
+        const char *name = path_join(arena, dir, "snapshots", model->commit, file->file);
+        if (!place(arena, store, file, path_join(arena, contents->root, name), err))
             return false;
+        contents_know(contents, name, &file->sha256);
+    }
     /* Code that names no revision gets the locked one. */
-    return file_write_text(path_join(arena, dir, "refs", MODEL_REVISION), model->commit, err) &&
-           file_write_text(path_join(arena, dir, "refs", asked->revision), model->commit, err);
+    const char *refs = path_join(arena, contents->root, dir, "refs");
+    return file_write_text(path_join(arena, refs, MODEL_REVISION), model->commit, err) &&
+           file_write_text(path_join(arena, refs, asked->revision), model->commit, err);
 }
 
-bool models_add(struct arena *arena, const struct contents *contents, struct error *err)
+/* The last pack's links go only once the store has checked its files: removing one changes the
+ * times by which it knows them. */
+bool models_add(struct arena *arena, struct contents *contents, struct error *err)
 {
+    const struct lock_models *models = &contents->lock.hub.models;
     struct store store;
-    vec_each (model, &contents->lock.hub.models)
-        if (!store_open(arena, &store, err) ||
-            !add_model(arena, &store, model, path_join(arena, contents->root, MODELS_FOLDER), err))
+    if (models->len == 0)
+        return true;
+    if (!store_open(arena, &store, err))
+        return false;
+    vec_each (model, models)
+        vec_each (file, &model->files)
+            if (!store_require(&store, &file->sha256, err))
+                return error_wrap(err, "cannot pack %s of %s", file->file, file->name);
+    if (!file_remove_tree(path_join(arena, contents->root, MODELS_FOLDER), err))
+        return false;
+    vec_each (model, models)
+        if (!add_model(arena, &store, model, contents, err))
             return false;
     return true;
 }

@@ -7,14 +7,16 @@
 #include "core/path.h"
 #include "core/version.h"
 #include "pack/contents.h"
+#include "python/byte_code.h"
 #include "python/conda_parts.h"
+#include "python/cuda_parts.h"
 #include "python/wheel_install.h"
 
 #include <fnmatch.h>
 #include <string.h>
 
 /* Change this whenever the same files would be installed to other bytes. */
-#define LAYOUT "environment 1"
+#define LAYOUT "environment 2"
 
 /* Modules of src/pack/files, each with the line that Python runs as it starts, in a virtual
  * environment that sees the bundle's packages too. */
@@ -49,26 +51,22 @@ static bool add_hooks(struct arena *arena, const struct contents *contents, cons
     return true;
 }
 
-static bool make_key(struct arena *arena, const struct contents *contents, struct digest *out,
-                     struct error *err)
+/* The environment is a base, which is all that does not come from wheels, and the wheels. */
+static struct digest base_key(struct arena *arena, const struct contents *contents)
 {
     const struct lock_python *python = &contents->lock.python;
+    struct artifacts conda = conda_parts_wanted(arena, python);
+    struct artifacts cuda = cuda_parts_wanted(arena, contents->manifest, &contents->lock);
     struct strvec inputs = {0};
-    strvec_add(arena, &inputs, LAYOUT, FABUILD_VERSION, python->version);
+    strvec_add(arena, &inputs, LAYOUT, FABUILD_VERSION, python->version,
+               python->conda.len ? "conda" : "");
     for (size_t i = 0; i < ARRAY_LEN(hooks); i++) {
         const char *source = hook_source(arena, contents, &hooks[i]);
         strvec_add(arena, &inputs, source ? file_read_optional(arena, source) : "");
     }
-    artifacts_add_hashes(arena, &inputs, &python->interpreter);
-    artifacts_add_hashes(arena, &inputs, &python->compiler);
-    artifacts_add_hashes(arena, &inputs, &python->wheels);
-    vec_each (wheel, &contents->own_wheels) {
-        if (!sha256_file(wheel->path, out, err))
-            return false;
-        vec_push(arena, &inputs, str_dup(arena, out->hex));
-    }
-    *out = step_key(&inputs);
-    return true;
+    artifacts_add_hashes(arena, &inputs, &conda);
+    artifacts_add_hashes(arena, &inputs, &cuda);
+    return step_key(&inputs);
 }
 
 /* libfoo.so.1 was a link to libfoo.so.1.2.3, and is now a copy. The loader asks only for that. */
@@ -88,24 +86,49 @@ static bool drop_long_names(struct arena *arena, const char *prefix, struct erro
     return true;
 }
 
+static bool install_base(struct arena *arena, const struct contents *contents, const char *prefix,
+                         struct error *err)
+{
+    const struct lock_python *python = &contents->lock.python;
+    const char *site = path_join(arena, prefix, wheel_site_packages(arena, python->version));
+    struct artifacts cuda = cuda_parts_wanted(arena, contents->manifest, &contents->lock);
+    return conda_parts_install(arena, python, prefix, err) &&
+           (cuda.len == 0 || cuda_parts_install(arena, &cuda, prefix, err)) &&
+           add_hooks(arena, contents, site, err) && tree_resolve_links(prefix, err) &&
+           (python->conda.len == 0 || drop_long_names(arena, prefix, err)) &&
+           byte_code_compile_interpreter(prefix, wheel_site_packages(arena, python->version), err);
+}
+
+static bool list_wheels(struct arena *arena, const struct contents *contents,
+                        struct wheel_files *out, struct error *err)
+{
+    *out = (struct wheel_files){0};
+    bool ok = wheels_add_locked(arena, &contents->lock.python.wheels, out, err);
+    vec_each (wheel, &contents->own_wheels)
+        vec_push(arena, out, *wheel);
+    return ok;
+}
+
 static bool install(void *context, const char *prefix, struct error *err)
 {
     const struct contents *contents = context;
     const struct lock_python *python = &contents->lock.python;
     SCRATCH(scratch);
-    struct wheel_files wheels = {0};
+    struct wheel_files wheels;
     log_info("installing Python %s and %zu wheels", python->version,
              python->wheels.len + contents->own_wheels.len);
-    bool ok = wheels_add_locked(scratch, &python->wheels, &wheels, err);
-    vec_each (wheel, &contents->own_wheels)
-        vec_push(scratch, &wheels, *wheel);
-    const char *site = path_join(scratch, prefix, wheel_site_packages(scratch, python->version));
-    return ok && conda_parts_install(scratch, python, prefix, err) &&
-           add_hooks(scratch, contents, site, err) &&
-           wheels_install(&wheels, prefix, python->version, err) &&
-           tree_resolve_links(prefix, err) &&
-           (python->conda.len == 0 || drop_long_names(scratch, prefix, err)) &&
-           byte_code_compile(prefix, python->version, err);
+    return list_wheels(scratch, contents, &wheels, err) &&
+           install_base(scratch, contents, prefix, err) &&
+           wheels_install_compiled(&wheels, prefix, python->version, err);
+}
+
+static bool amend(void *context, const char *prefix, struct error *err)
+{
+    const struct contents *contents = context;
+    SCRATCH(scratch);
+    struct wheel_files wheels;
+    return list_wheels(scratch, contents, &wheels, err) &&
+           wheels_amend(&wheels, prefix, contents->lock.python.version, err);
 }
 
 static bool add_launchers(struct arena *arena, const struct contents *contents, const char *prefix,
@@ -128,13 +151,30 @@ static bool add_launchers(struct arena *arena, const struct contents *contents, 
     return true;
 }
 
-bool environment_add(struct arena *arena, const struct contents *contents, struct error *err)
+bool environment_add(struct arena *arena, struct contents *contents, struct error *err)
 {
-    struct step step = {path_join(arena, contents->root, "python"), .make = install,
-                        .context = (void *)contents,
-                        .stem = work_path(arena, contents->manifest, "environment")};
-    return make_key(arena, contents, &step.key, err) && step_run(&step, err) &&
-           add_launchers(arena, contents, step.dir, err);
+    struct strvec inputs = {0};
+    artifacts_add_hashes(arena, &inputs, &contents->lock.python.wheels);
+    for (size_t i = 0; i < contents->own_wheels.len; i++) {
+        struct wheel_file *wheel = &contents->own_wheels.items[i];
+        if (!sha256_file(wheel->path, &wheel->sha256, err))
+            return false;
+        vec_push(arena, &inputs, wheel->sha256.hex);
+    }
+    struct step step = {path_join(contents->arena, contents->root, "python"),
+                        step_key(&inputs),
+                        install,
+                        contents,
+                        .stem = work_path(contents->arena, contents->manifest, "environment"),
+                        .amend = amend,
+                        .base = base_key(arena, contents)};
+    struct step_files files;
+    contents->environment = step;
+    if (!step_run(&step, err) || !step_list(arena, &step, &files, err))
+        return false;
+    vec_each (file, &files)
+        contents_know(contents, path_join(arena, "python", file->path), &file->sha256);
+    return add_launchers(arena, contents, step.dir, err);
 }
 
 static void require(struct buf *text, const char *file, const struct digest *digest)

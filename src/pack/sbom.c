@@ -4,6 +4,7 @@
 #include "format/json.h"
 #include "pack/contents.h"
 #include "python/conda_parts.h"
+#include "python/cuda_parts.h"
 #include "python/wheel.h"
 #include "store/sources/source.h"
 
@@ -141,7 +142,9 @@ static void put_tools(struct arena *arena, struct json_writer *json,
     struct strvec listed = {0};
     if (contents_has_environment(contents->manifest)) {
         struct artifacts carried = conda_parts_wanted(arena, &contents->lock.python);
+        struct artifacts cuda = cuda_parts_wanted(arena, contents->manifest, &contents->lock);
         put_packages(arena, json, &carried, "required", &listed);
+        put_packages(arena, json, &cuda, "required", &listed);
     }
     put_packages(arena, json, packages, "excluded", &listed);
     const char *const system[][2] = {{"nvcc", contents->outputs.cuda_version},

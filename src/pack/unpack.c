@@ -5,6 +5,7 @@
 #include "core/file.h"
 #include "core/log.h"
 #include "core/path.h"
+#include "core/ticker.h"
 #include "core/tmpdir_guard.h"
 #include "format/checksums.h"
 #include "node/signature.h"
@@ -78,8 +79,10 @@ bool bundle_extract(const char *archive, const char *dir, struct error *err)
         return error_hint(err, "apply it to the earlier bundle: fabuild update FILE BUNDLE");
     }
     SCRATCH(scratch);
-    return squashfs_is_image(archive) ? extract_image(scratch, archive, dir, err)
-                                      : extract_archive(archive, dir, NULL, err);
+    SCOPED_TICKER();
+    return squashfs_is_image(archive)
+               ? extract_image(scratch, archive, dir, err)
+               : extract_archive(archive, dir, &(struct extract_options){.shown = true}, err);
 }
 
 static bool unpack_through(struct arena *arena, const char *archive, const char *temp,

@@ -5,29 +5,42 @@
 #include "archive/extract.h"
 #include "archive/tree.h"
 #include "core/file.h"
+#include "core/log.h"
 #include "core/parallel.h"
 #include "core/path.h"
 #include "core/sha256.h"
 #include "core/version.h"
+#include "python/byte_code.h"
 #include "store/store.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { METADATA_MAX = 16 << 20, SCRIPT_MAX = 64 << 20 };
+#define SHARED_FILES "share/fabuild/shared-files"
 
-struct batch {
-    const struct wheel_files *wheels;
-    const char *python;
-    const char *work; /* holds a numbered prefix for each wheel */
-};
+enum { METADATA_MAX = 16 << 20, SCRIPT_MAX = 64 << 20 };
 
 struct install {
     struct arena *arena;
     const char *python, *prefix;
     const char *site;      /* site-packages, from the prefix */
     const char *dist_info; /* absolute */
+};
+
+struct turn {
+    size_t wheel;
+    uint64_t size;
+};
+
+struct batch {
+    const struct wheel_files *wheels;
+    const char *python;
+    bool compiled;
+    struct strvec prefixes; /* one for each wheel */
+    struct turn *turns;     /* the largest first, so that no core is idle at the end */
+    struct progress progress;
 };
 
 static char *python_folder(struct arena *arena, const char *python)
@@ -213,7 +226,8 @@ bool wheel_add_scripts(const char *prefix, const char *dist_info, struct error *
 }
 
 /* The wheel's own RECORD lists files where they were in the zip, not where they are now. */
-static bool write_record(const struct install *job, struct error *err)
+static bool write_record(const struct install *job, const struct wheel_file *wheel,
+                         struct error *err)
 {
     struct arena *arena = job->arena;
     const char *path = path_join(arena, job->dist_info, "RECORD");
@@ -221,6 +235,7 @@ static bool write_record(const struct install *job, struct error *err)
     struct buf record = {.arena = arena};
     struct strvec files;
     if (!file_write_text(path_join(arena, job->dist_info, "INSTALLER"), "fabuild\n", err) ||
+        !file_write_text(path_join(arena, job->dist_info, WHEEL_ORIGIN), wheel->sha256.hex, err) ||
         !file_remove_tree(path, err) || !dir_list_tree(arena, job->prefix, &files, err))
         return false;
     strvec_each (file, &files) {
@@ -243,36 +258,96 @@ static bool install(struct install *job, const struct wheel_file *wheel, struct 
     job->dist_info = find_folder(job, &names, ".dist-info");
     const char *data = find_folder(job, &names, ".data");
     return check_version(job, err) && (!data || spread_data(job, data, wheel->name, err)) &&
-           prepare_scripts(job, err) && write_entry_points(job, err) && write_record(job, err);
-}
-
-static char *own_prefix(struct arena *arena, const struct batch *batch, size_t index)
-{
-    return str_format(arena, "%s/%zu", batch->work, index);
+           prepare_scripts(job, err) && write_entry_points(job, err);
 }
 
 static bool install_apart(void *context, size_t index, struct error *err)
 {
-    const struct batch *batch = context;
-    const struct wheel_file *wheel = &batch->wheels->items[index];
+    struct batch *batch = context;
+    const struct turn *turn = &batch->turns[index];
+    const struct wheel_file *wheel = &batch->wheels->items[turn->wheel];
     SCRATCH(scratch);
-    struct install job = {scratch, batch->python, own_prefix(scratch, batch, index),
+    struct install job = {scratch, batch->python, batch->prefixes.items[turn->wheel],
                           .site = wheel_site_packages(scratch, batch->python)};
-    return install(&job, wheel, err) || error_wrap(err, "cannot install %s", wheel->name);
+    bool ok = install(&job, wheel, err) &&
+              (!batch->compiled || tree_resolve_links(job.prefix, err)) &&
+              write_record(&job, wheel, err);
+    progress_add(&batch->progress, turn->size);
+    return ok || error_wrap(err, "cannot install %s", wheel->name);
+}
+
+/* File by file, so that no empty folder arrives. Adds those that were there to `shared`. */
+static bool merge(const char *from, const char *prefix, struct buf *shared, struct error *err)
+{
+    SCRATCH(scratch);
+    struct strvec files;
+    if (!dir_list_tree(scratch, from, &files, err))
+        return false;
+    strvec_each (file, &files) {
+        const char *to = path_join(scratch, prefix, file);
+        if (file_exists(to))
+            buf_printf(shared, "%s\n", file);
+        if (!tree_merge(path_join(scratch, from, file), to, err))
+            return false;
+    }
+    return true;
+}
+
+bool wheels_shared_files(struct arena *arena, const char *prefix, char **text, struct error *err)
+{
+    const char *path = path_join(arena, prefix, SHARED_FILES);
+    *text = str_dup(arena, "");
+    return !file_exists(path) || file_read(arena, path, METADATA_MAX, text, NULL, err);
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    uint64_t first = ((const struct turn *)a)->size, second = ((const struct turn *)b)->size;
+    return (first < second) - (first > second);
+}
+
+static bool install_all(struct batch *batch, const char *prefix, struct error *err)
+{
+    SCRATCH(scratch);
+    const struct wheel_files *wheels = batch->wheels;
+    const char *work, *list = path_join(scratch, prefix, SHARED_FILES);
+    char *earlier;
+    struct buf shared = {.arena = scratch};
+    uint64_t bytes = 0;
+    if (!wheels_shared_files(scratch, prefix, &earlier, err) ||
+        !dir_make_temp(scratch, path_join(scratch, prefix, "wheels"), &work, err))
+        return false;
+    batch->turns = arena_alloc(scratch, wheels->len, sizeof *batch->turns);
+    for (size_t i = 0; i < wheels->len; i++) {
+        vec_push(scratch, &batch->prefixes, str_format(scratch, "%s/%zu", work, i));
+        batch->turns[i] = (struct turn){i, dir_size(wheels->items[i].path)};
+        bytes += batch->turns[i].size;
+    }
+    qsort(batch->turns, wheels->len, sizeof *batch->turns, largest_first);
+    batch->progress = progress_start("unpacking wheels", bytes, true);
+    bool ok = parallel_run(wheels->len, install_apart, batch, err);
+    progress_clear();
+    ok = ok &&
+         (!batch->compiled || byte_code_compile(prefix, &batch->prefixes,
+                                                wheel_site_packages(scratch, batch->python), err));
+    buf_puts(&shared, earlier);
+    for (size_t i = 0; ok && i < wheels->len; i++)
+        ok = merge(batch->prefixes.items[i], prefix, &shared, err) ||
+             error_wrap(err, "cannot install %s", wheels->items[i].name);
+    file_remove_tree(work, IGNORE_ERROR);
+    return ok && (shared.len == 0 || file_write_text(list, buf_text(&shared), err));
 }
 
 bool wheels_install(const struct wheel_files *wheels, const char *prefix, const char *python,
                     struct error *err)
 {
-    SCRATCH(scratch);
-    struct batch batch = {.wheels = wheels, .python = python};
-    bool ok = dir_make_temp(scratch, path_join(scratch, prefix, "wheels"), &batch.work, err) &&
-              parallel_run(wheels->len, install_apart, &batch, err);
-    for (size_t i = 0; ok && i < wheels->len; i++)
-        ok = tree_merge(own_prefix(scratch, &batch, i), prefix, err) ||
-             error_wrap(err, "cannot install %s", wheels->items[i].name);
-    file_remove_tree(batch.work, IGNORE_ERROR);
-    return ok;
+    return install_all(&(struct batch){wheels, python, .compiled = false}, prefix, err);
+}
+
+bool wheels_install_compiled(const struct wheel_files *wheels, const char *prefix,
+                             const char *python, struct error *err)
+{
+    return install_all(&(struct batch){wheels, python, .compiled = true}, prefix, err);
 }
 
 bool wheels_add_locked(struct arena *arena, const struct artifacts *dists, struct wheel_files *out,
@@ -285,7 +360,8 @@ bool wheels_add_locked(struct arena *arena, const struct artifacts *dists, struc
         if (!store_require(&store, &dist->sha256, err))
             return error_wrap(err, "cannot use %s", dist->file);
         vec_push(arena, out,
-                 (struct wheel_file){dist->file, store_path(arena, &store, &dist->sha256)});
+                 (struct wheel_file){dist->file, store_path(arena, &store, &dist->sha256),
+                                     dist->sha256});
     }
     return true;
 }

@@ -8,7 +8,7 @@
 # Leaves the bundle in the test's folder, and neither the work folder nor the cache that made it.
 build_offline() {
     fetched_project
-    edit_manifest '.python = {version: "3.12", compiler: true,
+    edit_manifest '.python = {version: "3.12", compiler: "cuda",
         requirements: ["torch==2.6.0", "transformers", "flash-attn"]}
         | .models = ["sentence-transformers/all-MiniLM-L6-v2"]'
     expect 0 fabuild fetch
@@ -55,6 +55,34 @@ import torch
 print(torch.compile(lambda x: (x * 2).sum())(torch.ones(8)))'
     has "$OUT" "tensor(16.)"
     ls scratch/fabuild-*/inductor/*/*.so
+
+    # What a GPU would then run. No compiler of this machine is in reach.
+    mkdir tools
+    ln -s "$(type -P readlink)" "$(type -P id)" "$(type -P mkdir)" tools
+    cat >compile.py <<'END'
+import torch, triton, triton.language as tl
+from torch.utils.cpp_extension import load_inline
+from triton.backends.compiler import GPUTarget
+from triton.runtime.build import _build
+
+@triton.jit
+def double(x):
+    tl.store(x, tl.load(x) * 2)
+
+kernel = triton.compile(triton.compiler.ASTSource(double, {"x": "*fp32"}), GPUTarget("cuda", 80, 32))
+assert kernel.asm["cubin"].startswith(b"\x7fELF")
+open("stub.c", "w").write("#include <Python.h>")
+_build("stub", "stub.c", "scratch", [], [], [])
+
+ext = load_inline("ext", "int run(torch::Tensor x);", functions="run", cuda_sources='''
+#include <ATen/cuda/CUDAContext.h>
+__global__ void twice(float *x) { *x *= 2; }
+int run(torch::Tensor x) { if (x.is_cuda()) twice<<<1, 1>>>(x.data_ptr<float>()); return x.numel(); }''')
+print("numel", ext.run(torch.ones(3)))
+END
+    expect 0 "${on_node[@]}" PATH="$PWD/tools" TORCH_CUDA_ARCH_LIST=8.0 moved-once-more/bin/python compile.py
+    has "$OUT" "numel 3"
+    ls scratch/fabuild-*/extensions/ext/cuda.cuda.o
     expect 0 "${on_node[@]}" moved-once-more/bin/fabuild verify --no-gpu
 }
 

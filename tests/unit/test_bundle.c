@@ -40,7 +40,7 @@ START_TEST(the_usual_tools_read_noise_of_any_length_back)
         enum compression kind = i % 2 ? COMPRESSION_GZIP : COMPRESSION_ZSTD;
         size_t len = lengths[i / 2], read_len;
         struct buf packed = {.arena = arena};
-        struct compressor *compressor = compressor_start(arena, kind, collect, &packed);
+        struct compressor *compressor = compressor_start(arena, kind, NULL, collect, &packed);
         assert_ok(compressor_add(compressor, data, len / 3, &err));
         assert_ok(compressor_add(compressor, data + len / 3, len - len / 3, &err));
         assert_ok(compressor_finish(compressor, &err));
@@ -57,9 +57,41 @@ START_TEST(the_usual_tools_read_noise_of_any_length_back)
 }
 END_TEST
 
+static struct buf compress(const char *data, size_t len, struct blocks *blocks)
+{
+    struct buf packed = {.arena = arena};
+    struct compressor *compressor =
+        compressor_start(arena, COMPRESSION_GZIP, blocks, collect, &packed);
+    assert_ok(compressor_add(compressor, data, len, &err) && compressor_finish(compressor, &err));
+    compressor_stop(compressor);
+    return packed;
+}
+
+/* A mark in the earlier archive shows which blocks came from there. */
+START_TEST(a_block_is_compressed_once)
+{
+    char *data = noise(2 * (size_t)BLOCK);
+    struct blocks first = {.arena = arena}, second = first, other = first;
+    struct buf old = compress(data, 2 * (size_t)BLOCK, &first);
+    struct digest sha256 = sha256_bytes(old.data, old.len), wrong = sha256_bytes("", 0);
+    blocks_save(&first, "index", &sha256);
+    old.data[0] = old.data[old.len - 1] = '!';
+    assert_ok(file_write("old.gz", old.data, old.len, 0666, &err));
+
+    data[BLOCK] ^= 1;
+    struct buf clean = compress(data, 2 * (size_t)BLOCK, NULL);
+    blocks_load(&second, "index", "old.gz", &sha256);
+    struct buf new = compress(data, 2 * (size_t)BLOCK, &second);
+    ck_assert(new.len == clean.len &&new.data[0] == '!');
+    ck_assert_mem_eq(new.data + 1, clean.data + 1, clean.len - 1);
+    blocks_load(&other, "index", "old.gz", &wrong);
+    ck_assert_int_eq(compress(data, 2 * (size_t)BLOCK, &other).data[0], clean.data[0]);
+}
+END_TEST
+
 START_TEST(a_failed_write_reaches_the_caller)
 {
-    struct compressor *compressor = compressor_start(arena, COMPRESSION_ZSTD, refuse, NULL);
+    struct compressor *compressor = compressor_start(arena, COMPRESSION_ZSTD, NULL, refuse, NULL);
     assert_ok(compressor_add(compressor, "x", 1, &err));
     assert_fails(compressor_finish(compressor, &err), "the disk is full");
     compressor_stop(compressor);
@@ -105,5 +137,6 @@ START_TEST(a_link_out_of_the_folder_is_refused)
 }
 END_TEST
 
-UNIT_TESTS(the_usual_tools_read_noise_of_any_length_back, a_failed_write_reaches_the_caller,
-           links_become_copies_and_cycles_end, a_link_out_of_the_folder_is_refused)
+UNIT_TESTS(the_usual_tools_read_noise_of_any_length_back, a_block_is_compressed_once,
+           a_failed_write_reaches_the_caller, links_become_copies_and_cycles_end,
+           a_link_out_of_the_folder_is_refused)

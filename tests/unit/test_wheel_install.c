@@ -24,7 +24,7 @@ static void add_wheel_list(struct wheel_files *wheels, const char *name, const c
         assert_ok(file_write_text(path_join(arena, name, members[0]), members[1], &err));
     assert_ok(dir_list_tree(arena, name, &zip.files, &err));
     assert_ok(archive_create(&zip, path, &digest, &err));
-    vec_push(arena, wheels, (struct wheel_file){path, path});
+    vec_push(arena, wheels, (struct wheel_file){path, .path = path});
 }
 
 START_TEST(every_kind_of_file_reaches_its_place)
@@ -79,7 +79,7 @@ START_TEST(wheels_share_a_folder_and_the_later_file_stays)
     assert_ok(dir_list(arena, SITE "ns", &names, &err));
     ck_assert_uint_eq(names.len, 10);
     assert_ok(dir_list(arena, "env", &names, &err));
-    ck_assert_str_eq(strvec_join(arena, &names, " "), "lib");
+    ck_assert_str_eq(strvec_join(arena, &names, " "), "lib share");
 }
 END_TEST
 
