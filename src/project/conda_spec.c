@@ -36,6 +36,15 @@ char *conda_spec_name(struct arena *arena, const char *spec)
     return str_lower(arena, str_ndup(arena, spec, strspn(spec, NAME_LETTERS)));
 }
 
+const char *conda_python_name(struct arena *arena, const char *name, const char *file)
+{
+    /* Its build is "py312h0_0", "pyhd8_0" or "np2py312h0_0". matplotlib-base is matplotlib. */
+    const char *build = strrchr(file, '-');
+    return build && strstr(build, "py") && !str_eq(name, "python")
+               ? requirement_normal_name(arena, str_replace(arena, name, "-base", ""))
+               : NULL;
+}
+
 /* What follows the name, in pip's spelling and without a build: "=2.6=cuda*" gives "==2.6.*". */
 static const char *pip_specifier(struct arena *arena, const char *text)
 {

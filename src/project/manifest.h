@@ -165,6 +165,8 @@ void manifest_add_conda(struct arena *arena, struct manifest *manifest, const ch
                         const char *where);
 /* "ffmpeg >=7" gives "ffmpeg". */
 char *conda_spec_name(struct arena *arena, const char *spec);
+/* PyPI's name for the conda package with that file, or NULL if it is no Python package. */
+const char *conda_python_name(struct arena *arena, const char *name, const char *file);
 /* The Python package that stands in for a conda package, or NULL. */
 const char *conda_wheel_for(const char *name);
 

@@ -101,10 +101,8 @@ static bool is_wanted(const struct lock_python *python, const struct artifact *p
     if (str_starts(package->name, "ld_impl"))
         return python->compiler.len + python->conda.len > 0;
     SCRATCH(scratch);
-    /* conda-forge's matplotlib-base is PyPI's matplotlib. */
-    const char *name = str_replace(scratch, package->name, "-base", "");
-    return !strstr(package->file, "-py") ||
-           !artifact_named(&python->wheels, requirement_normal_name(scratch, name));
+    return !artifact_named(&python->wheels,
+                           conda_python_name(scratch, package->name, package->file));
 }
 
 struct artifacts conda_parts_wanted(struct arena *arena, const struct lock_python *python)

@@ -98,7 +98,7 @@ static bool open_python(struct fetch *fetch, const struct lock *lock, struct err
         return false;
     fetch->python = interpreter.program;
     fetch->python_version = artifact_named(&lock->python.interpreter, CONDA_PYTHON)->version;
-    fetch->conda_wheels = lock->python.conda_wheels;
+    fetch->conda = &lock->python;
     return project_tools_open(fetch->arena, &fetch->store, &lock->python, &fetch->tools, err);
 }
 

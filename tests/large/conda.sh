@@ -72,6 +72,12 @@ test_a_conflict_names_its_lines_and_leaves_the_lock() {
     expect 1 fabuild fetch
     has "$ERR" "numpy<1.26 (environment.yml:3)"
     lacks "$ERR" environment.yml:2
+
+    wheel any top 1.0 'six>=1.17'
+    wheel any six 1.17.0
+    printf 'dependencies:\n- six=1.16\n- pip: [--no-index, -f files, top]\n' >environment.yml
+    expect 1 fabuild fetch
+    has "$ERR" "six=1.16 (environment.yml:2)" "top (environment.yml:3)"
     cmp fabuild.lock before
 }
 

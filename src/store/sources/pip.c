@@ -164,7 +164,8 @@ static const char *blamed_lines(const struct pip *pip, const struct proc_result 
     strvec_each (line, &lines)
         add_origin(arena, line, &names);
     const struct manifest_python python = manifest_apply_markers(arena, pip->manifest).python;
-    const struct requirement_list *lists[] = {&python.requirements, &python.constraints};
+    const struct requirement_list *lists[] = {&python.requirements, &python.constraints,
+                                              &python.conda.specs};
     struct requirement_list blamed = {0};
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         vec_each (item, lists[i])

@@ -229,12 +229,29 @@ static bool pin_updates(const struct pip *pip, struct pip_request *request, stru
     return true;
 }
 
+/* A Python package that conda was given a version for stays at it, unless pip is given one too. */
+static void add_conda(const struct pip *pip, struct pip_request *request)
+{
+    const struct manifest_python *python = &pip->manifest->python;
+    strvec_extend(pip->arena, &request->requirements, pip->fetch->conda->conda_wheels.items);
+    vec_each (spec, &python->conda.specs) {
+        const struct artifact *package =
+            artifact_named(&pip->fetch->conda->interpreter, spec->name);
+        const char *name =
+            package ? conda_python_name(pip->arena, package->name, package->file) : NULL;
+        const struct requirement *line = requirement_find(&python->requirements, name);
+        if (name && strpbrk(spec->text, "=< ") && !(line && (*line->specifier || line->location)))
+            vec_push(pip->arena, &request->constraints,
+                     str_format(pip->arena, "%s==%s", name, package->version));
+    }
+}
+
 static struct pip_request whole_request(const struct pip *pip)
 {
     const struct manifest applied = torch_apply(pip->arena, pip->manifest);
     struct pip_request request = {0};
     add_requirements(pip, &request);
-    strvec_extend(pip->arena, &request.requirements, pip->fetch->conda_wheels.items);
+    add_conda(pip, &request);
     vec_each (recipe, &applied.recipe_files)
         if (recipe->kind == RECIPE_PYTHON)
             add_recipe(pip, recipe, &request);

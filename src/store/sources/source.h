@@ -13,9 +13,9 @@ struct fetch {
     struct store store;
     const char *python; /* the locked interpreter, for a source that `runs_python` */
     const char *python_version;
-    struct strvec conda_wheels; /* likewise: see struct lock_python */
-    struct project_tools tools; /* likewise */
-    const char *hub_client;     /* its prefix, while the hub is asked */
+    const struct lock_python *conda; /* likewise: the lock, once it has the conda packages */
+    struct project_tools tools;      /* likewise */
+    const char *hub_client;          /* its prefix, while the hub is asked */
     /* The lock so far, or NULL. Its versions are kept where they fit. */
     const struct lock_python *earlier;
     struct strvec updating; /* the names of those that are to move all the same */
