@@ -105,7 +105,7 @@ static void loosen_export(struct file *file, struct nodes channels)
         our_builds |= str_eq(text_of(*channel), "conda-forge");
     vec_each (line, file->out) {
         struct dependency loose = *line;
-        if (exported && !our_builds && is_package(line, "+([!=])=+([!=])=*"))
+        if (exported && !our_builds && is_package(line, "*[!=<>]=*[!=<>]=*"))
             loose.text = str_ndup(file->arena, line->text, strrchr(line->text, '=') - line->text);
         if (!exported || !is_package(line, "@(" ONLY_IN_AN_EXPORT "|" OF_THE_INTERPRETER ")=*"))
             vec_push(file->arena, &kept, loose);

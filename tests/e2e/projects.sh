@@ -43,7 +43,9 @@ END
 }
 
 test_a_uv_lock_is_kept_exactly_or_refused_by_name() {
-    wheel any top 1.0 lib
+    wheel any top 1.0 lib flash-attn
+    wheel manylinux_2_28_x86_64 flash_attn 2.7.4
+    publish site flash_attn sha256
     wheel any lib 1.0
     wheel manylinux_2_28_x86_64 fast 1.0
     publish site top sha256
@@ -62,6 +64,7 @@ END
     publish site lib sha256
     expect 0 fabuild fetch
     same "$(locked '.wheels[]')" "lib=1.0 top=1.0"
+    same "$(grep -c "uv.lock asks for flash-attn==2.7.4; that is met by" "$ERR")" 1
 
     cp fabuild.lock before
     real_project '"requirements": "uv.lock", "extras": "fast"'

@@ -123,8 +123,10 @@ static bool pin_lock(struct project *project, struct pins *out, struct error *er
         return false;
     struct pip_request request = {.constraints = project->request.constraints};
     vec_each (pin, out) {
-        vec_push(arena, &project->stated,
-                 (struct requirement){pin->name, pin->version, .text = pin->text, .where = path});
+        struct requirement line;
+        if (!requirement_parse(arena, pin->text, path, &line, err))
+            return false;
+        vec_push(arena, &project->stated, line);
         if (!pip_stub(pip, pin->name))
             vec_push(arena, &request.constraints, pin->text);
     }
