@@ -81,4 +81,15 @@ test_a_conflict_names_its_lines_and_leaves_the_lock() {
     cmp fabuild.lock before
 }
 
+test_py_rattler_makes_the_same_lock_as_a_client() {
+    project '"glibc": "2.28"' '"conda": "openmpi", "compiler": true'
+    expect 0 fabuild fetch --update
+    mv fabuild.lock with-a-client
+    mkdir bin
+    ln -s "$(python3 -c 'import sys; print(sys.executable)')" bin/python3
+    expect 0 without_client "$(type -P env)" PATH="$BUILD/bin:$PWD/bin" fabuild fetch
+    has "$ERR" "with py-rattler"
+    cmp fabuild.lock with-a-client
+}
+
 run_tests "$@"
