@@ -1,7 +1,6 @@
 #include "archive/extract.h"
 
 #include "core/file.h"
-#include "core/log.h"
 #include "core/path.h"
 
 #include <archive.h>
@@ -22,9 +21,8 @@ enum { READ_SIZE = 1 << 17 };
 struct extraction {
     const char *root; /* with no link in it */
     struct extract_options limits;
-    uint64_t entries, bytes;
+    uint64_t entries, bytes, consumed;
     bool done;
-    struct progress progress;
     struct arena scratch; /* for one entry */
 };
 
@@ -57,8 +55,10 @@ static bool write_content(struct extraction *job, struct archive *reader, int fd
         if (!has_room(job, len, err))
             return false;
         job->bytes += (uint64_t)len;
-        if (job->limits.shown)
-            progress_update(&job->progress, (uint64_t)archive_filter_bytes(reader, -1));
+        uint64_t consumed = (uint64_t)archive_filter_bytes(reader, -1);
+        if (job->limits.progress && consumed > job->consumed)
+            progress_add(job->limits.progress, consumed - job->consumed);
+        job->consumed = consumed;
         if (!file_write_all(fd, piece, (size_t)len))
             return error_errno(err, "cannot write %s", path);
     }
@@ -249,8 +249,6 @@ bool extract_archive(const char *path, const char *dir, const struct extract_opt
         return error_errno(err, "cannot read %s", path);
     SCRATCH(arena);
     struct archive *reader = new_reader();
-    if (job.limits.shown)
-        job.progress = progress_start("unpacking", dir_size(path), true);
     bool ok;
     if (!(job.root = path_real(arena, dir)))
         ok = error_errno(err, "cannot use the folder %s", dir);
@@ -262,9 +260,15 @@ bool extract_archive(const char *path, const char *dir, const struct extract_opt
         ok = extract_entries(&job, reader, fd, err);
     archive_read_free(reader);
     close(fd);
-    if (job.limits.shown)
-        progress_clear();
     return ok || error_wrap(err, "cannot unpack %s", path);
+}
+
+bool extract_shown(const char *path, const char *dir, struct error *err)
+{
+    struct progress progress = progress_start("unpacking", dir_size(path), true);
+    bool ok = extract_archive(path, dir, &(struct extract_options){.progress = &progress}, err);
+    progress_clear();
+    return ok;
 }
 
 bool extract_names(struct arena *arena, const char *path, struct strvec *names)

@@ -6,6 +6,7 @@
 #define ARCHIVE_EXTRACT_H
 
 #include "core/error.h"
+#include "core/log.h"
 #include "core/str.h"
 
 #include <stdint.h>
@@ -14,9 +15,9 @@
 #define EXTRACT_MAX_BYTES (UINT64_C(256) << 30)
 
 struct extract_options {
-    bool conda;       /* a .conda package: a zip file of tarballs to unpack */
-    const char *only; /* just the file of that name in a top folder, and no further */
-    bool shown;       /* with a progress bar */
+    bool conda;                /* a .conda package: a zip file of tarballs to unpack */
+    const char *only;          /* just the file of that name in a top folder, and no further */
+    struct progress *progress; /* gets the bytes of the archive as they are read; or NULL */
     uint64_t max_entries, max_bytes; /* 0 means the limit above */
 };
 
@@ -26,6 +27,9 @@ struct extract_options {
  */
 bool extract_archive(const char *path, const char *dir, const struct extract_options *options,
                      struct error *err);
+
+/* The same with no options, and with a progress bar. */
+bool extract_shown(const char *path, const char *dir, struct error *err);
 
 /* The names in a zip file. False if it cannot be read. */
 bool extract_names(struct arena *arena, const char *path, struct strvec *names);

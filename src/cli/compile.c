@@ -115,9 +115,8 @@ bool cli_compile(struct arena *arena, const struct manifest *manifest,
                  const struct compile_options *options, struct compile_report *report,
                  struct error *err)
 {
-    if (compile_run(arena, manifest, options, report, err))
-        return compile_is_dry_run(options) || options->worker || pack_prepare(arena, manifest, err);
-    return report->failed_log && explain_failure(report->failed_log, err);
+    return compile_run(arena, manifest, options, report, err) ||
+           (report->failed_log && explain_failure(report->failed_log, err));
 }
 
 static bool run(const struct call *call, struct error *err)
@@ -131,6 +130,8 @@ static bool run(const struct call *call, struct error *err)
         return false;
     if (compile_is_dry_run(&options))
         return true;
+    if (!options.worker && !pack_prepare(call->arena, &manifest, err))
+        return false;
     if (cli_has(call, "json"))
         print_json(call->arena, &report);
     else

@@ -56,17 +56,37 @@ bool dir_replace(const char *from, const char *to, struct error *err)
     return ok && file_remove_tree(old, err);
 }
 
-bool dir_list(struct arena *arena, const char *path, struct strvec *names, struct error *err)
+/* Most file systems say so in the folder, which spares a call for each file. */
+static bool is_folder(struct arena *arena, const char *dir, const struct dirent *entry)
 {
-    *names = (struct strvec){0};
+#ifdef DT_DIR
+    if (entry->d_type != DT_UNKNOWN)
+        return entry->d_type == DT_DIR;
+#endif
+    struct stat info;
+    return lstat(path_join(arena, dir, entry->d_name), &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+/* `folders` may be NULL, and those then go to `names` too. */
+static bool read_names(struct arena *arena, const char *path, struct strvec *names,
+                       struct strvec *folders, struct error *err)
+{
     DIR *dir = opendir(path);
     if (!dir)
         return error_errno(err, "cannot read the folder %s", path);
     for (struct dirent *entry; errno = 0, (entry = readdir(dir));)
         if (!str_eq(entry->d_name, ".") && !str_eq(entry->d_name, ".."))
-            vec_push(arena, names, str_dup(arena, entry->d_name));
+            strvec_add(arena, folders && is_folder(arena, path, entry) ? folders : names,
+                       str_dup(arena, entry->d_name));
     bool ok = errno == 0 || error_errno(err, "cannot read the folder %s", path);
     closedir(dir);
+    return ok;
+}
+
+bool dir_list(struct arena *arena, const char *path, struct strvec *names, struct error *err)
+{
+    *names = (struct strvec){0};
+    bool ok = read_names(arena, path, names, NULL, err);
     strvec_sort(names);
     return ok;
 }
@@ -75,20 +95,15 @@ static bool list_below(struct arena *arena, const char *root, const char *folder
                        struct strvec *paths, struct error *err)
 {
     SCRATCH(scratch);
-    struct strvec names;
-    bool ok = dir_list(scratch, path_join(scratch, root, folder), &names, err);
-    for (size_t i = 0; ok && i < names.len; i++) {
-        const char *relative = path_join(scratch, folder, names.items[i]);
-        const char *full = path_join(scratch, root, relative);
-        struct stat info;
-        if (lstat(full, &info) != 0)
-            ok = error_errno(err, "cannot read %s", full);
-        else if (S_ISDIR(info.st_mode))
-            ok = list_below(arena, root, relative, paths, err);
-        else
-            vec_push(arena, paths, str_dup(arena, relative));
-    }
-    return ok;
+    struct strvec files = {0}, folders = {0};
+    if (!read_names(scratch, path_join(scratch, root, folder), &files, &folders, err))
+        return false;
+    strvec_each (name, &files)
+        vec_push(arena, paths, path_join(arena, folder, name));
+    strvec_each (name, &folders)
+        if (!list_below(arena, root, path_join(scratch, folder, name), paths, err))
+            return false;
+    return true;
 }
 
 bool dir_list_tree(struct arena *arena, const char *root, struct strvec *paths, struct error *err)

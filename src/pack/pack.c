@@ -173,9 +173,11 @@ static bool publish_folder(const struct packing *packing, bool packed, struct er
     const char *bundle = packing->report->bundle;
     if (packed)
         return published_update(packing->arena, contents, bundle, NULL, err);
+    /* One that is as the last pack left it need not be searched for a user's changes. */
+    bool untouched = memo_load(note_path(packing, "holds"), bundle, &(struct digest){0});
     if (!fill_folder(contents, fresh, err) ||
         !published_update(packing->arena, contents, bundle, NULL, err) ||
-        !bundle_move_into_place(fresh, bundle, err))
+        !(untouched ? dir_replace : bundle_move_into_place)(fresh, bundle, err))
         return false;
     if (contents->environment.dir)
         step_vouch(&contents->environment);

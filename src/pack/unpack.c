@@ -80,9 +80,8 @@ bool bundle_extract(const char *archive, const char *dir, struct error *err)
     }
     SCRATCH(scratch);
     SCOPED_TICKER();
-    return squashfs_is_image(archive)
-               ? extract_image(scratch, archive, dir, err)
-               : extract_archive(archive, dir, &(struct extract_options){.shown = true}, err);
+    return squashfs_is_image(archive) ? extract_image(scratch, archive, dir, err)
+                                      : extract_shown(archive, dir, err);
 }
 
 static bool unpack_through(struct arena *arena, const char *archive, const char *temp,

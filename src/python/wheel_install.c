@@ -248,11 +248,13 @@ static bool write_record(const struct install *job, const struct wheel_file *whe
     return file_write_text(path, buf_text(&record), err);
 }
 
-static bool install(struct install *job, const struct wheel_file *wheel, struct error *err)
+static bool install(struct install *job, const struct wheel_file *wheel, struct progress *progress,
+                    struct error *err)
 {
     const char *site = path_join(job->arena, job->prefix, job->site);
     struct strvec names;
-    if (!dir_make(site, err) || !extract_archive(wheel->path, site, NULL, err) ||
+    if (!dir_make(site, err) ||
+        !extract_archive(wheel->path, site, &(struct extract_options){.progress = progress}, err) ||
         !dir_list(job->arena, site, &names, err))
         return false;
     job->dist_info = find_folder(job, &names, ".dist-info");
@@ -269,10 +271,9 @@ static bool install_apart(void *context, size_t index, struct error *err)
     SCRATCH(scratch);
     struct install job = {scratch, batch->python, batch->prefixes.items[turn->wheel],
                           .site = wheel_site_packages(scratch, batch->python)};
-    bool ok = install(&job, wheel, err) &&
+    bool ok = install(&job, wheel, &batch->progress, err) &&
               (!batch->compiled || tree_resolve_links(job.prefix, err)) &&
               write_record(&job, wheel, err);
-    progress_add(&batch->progress, turn->size);
     return ok || error_wrap(err, "cannot install %s", wheel->name);
 }
 

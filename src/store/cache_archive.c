@@ -69,7 +69,7 @@ bool cache_import(struct arena *arena, const struct store *store, const char *ar
     if (!store_lock(store, &lock, err))
         return false;
     bool ok = file_remove_tree(dir, err) && dir_make(dir, err) &&
-              extract_archive(archive, dir, &(struct extract_options){.shown = true}, err) &&
+              extract_shown(archive, dir, err) &&
               (add_files(arena, store, dir, lock_to, out, err) ||
                error_wrap(err, "cannot import %s", archive));
     store_clear_work(store, IGNORE_ERROR);
