@@ -10,10 +10,8 @@
 #include <pthread.h>
 #include <string.h>
 
-/* With zstd's own tables, a block in work takes about 7 MB. PACKED_SIZE allows for data that does
- * not compress. */
-enum { BLOCK_SIZE = 2 << 20, PACKED_SIZE = BLOCK_SIZE + BLOCK_SIZE / 16, SPARE_BLOCKS = 4 };
-enum { GZIP_LEVEL = 6 };
+/* With zstd's own tables, a block in work takes about 7 MB. */
+enum { SPARE_BLOCKS = 4, GZIP_LEVEL = 6 };
 
 struct block {
     enum compression kind;
@@ -44,10 +42,11 @@ struct compressor *compressor_start(struct arena *arena, enum compression kind,
         (struct compressor){output, context, arena_alloc(arena, count, sizeof(struct block)),
                             .count = count, .blocks = blocks};
     for (size_t i = 0; i < count; i++)
-        compressor->ring[i] = (struct block){.kind = kind,
-                                             .earlier = blocks,
-                                             .plain = arena_alloc(arena, BLOCK_SIZE, 1),
-                                             .packed = arena_alloc(arena, PACKED_SIZE, 1)};
+        compressor->ring[i] =
+            (struct block){.kind = kind,
+                           .earlier = blocks,
+                           .plain = arena_alloc(arena, COMPRESSOR_BLOCK_SIZE, 1),
+                           .packed = arena_alloc(arena, COMPRESSOR_PACKED_SIZE, 1)};
     return compressor;
 }
 
@@ -58,7 +57,7 @@ static void compress_as_gzip(struct block *block)
         libdeflate_alloc_compressor(block->stored ? 0 : GZIP_LEVEL);
     if (state)
         block->packed_len = libdeflate_gzip_compress(state, block->plain, block->plain_len,
-                                                     block->packed, PACKED_SIZE);
+                                                     block->packed, COMPRESSOR_PACKED_SIZE);
     block->failed = block->packed_len == 0;
     libdeflate_free_compressor(state);
 }
@@ -88,7 +87,7 @@ static void compress_as_zstd(struct block *block)
     block->failed = archive_write_set_format_raw(archive) != ARCHIVE_OK ||
                     archive_write_add_filter_zstd(archive) != ARCHIVE_OK ||
                     archive_write_set_bytes_in_last_block(archive, 1) != ARCHIVE_OK ||
-                    archive_write_open_memory(archive, block->packed, PACKED_SIZE,
+                    archive_write_open_memory(archive, block->packed, COMPRESSOR_PACKED_SIZE,
                                               &block->packed_len) != ARCHIVE_OK ||
                     archive_write_header(archive, entry) != ARCHIVE_OK ||
                     archive_write_data(archive, block->plain, block->plain_len) < 0 ||
@@ -103,7 +102,7 @@ static void *compress_block(void *argument)
     if (block->earlier && !block->stored) {
         block->content = sha256_bytes(block->plain, block->plain_len);
         block->packed_len =
-            blocks_read(block->earlier, &block->content, block->packed, PACKED_SIZE);
+            blocks_read(block->earlier, &block->content, block->packed, COMPRESSOR_PACKED_SIZE);
     }
     if (block->packed_len)
         return NULL;
@@ -152,7 +151,7 @@ bool compressor_add(void *context, const void *data, size_t len, struct error *e
     struct compressor *compressor = context;
     for (size_t done = 0; done < len;) {
         struct block *block = &compressor->ring[compressor->current];
-        size_t room = BLOCK_SIZE - block->plain_len;
+        size_t room = COMPRESSOR_BLOCK_SIZE - block->plain_len;
         size_t taken = len - done < room ? len - done : room;
         memcpy(block->plain + block->plain_len, (const char *)data + done, taken);
         block->plain_len += taken;

@@ -7,6 +7,12 @@
 #include "archive/blocks.h"
 #include "core/file.h"
 
+enum {
+    COMPRESSOR_BLOCK_SIZE = 2 << 20,
+    /* It allows for data that does not compress. */
+    COMPRESSOR_PACKED_SIZE = COMPRESSOR_BLOCK_SIZE + COMPRESSOR_BLOCK_SIZE / 16,
+};
+
 enum compression { COMPRESSION_GZIP, COMPRESSION_ZSTD };
 
 /* `output` gets the compressed bytes in order, on the caller's thread. `blocks` may be NULL. */

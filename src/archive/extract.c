@@ -1,5 +1,6 @@
 #include "archive/extract.h"
 
+#include "archive/members.h"
 #include "core/file.h"
 #include "core/path.h"
 
@@ -23,7 +24,9 @@ struct extraction {
     struct extract_options limits;
     uint64_t entries, bytes, consumed;
     bool done;
-    struct arena scratch; /* for one entry */
+    struct members *members; /* NULL if libarchive reads the file itself */
+    bool foreign;            /* to `members` */
+    struct arena scratch;    /* for one entry */
 };
 
 static bool reader_error(struct archive *reader, struct error *err)
@@ -55,7 +58,8 @@ static bool write_content(struct extraction *job, struct archive *reader, int fd
         if (!has_room(job, len, err))
             return false;
         job->bytes += (uint64_t)len;
-        uint64_t consumed = (uint64_t)archive_filter_bytes(reader, -1);
+        uint64_t consumed =
+            job->members ? job->members->offset : (uint64_t)archive_filter_bytes(reader, -1);
         if (job->limits.progress && consumed > job->consumed)
             progress_add(job->limits.progress, consumed - job->consumed);
         job->consumed = consumed;
@@ -233,6 +237,41 @@ static bool extract_entries(struct extraction *job, struct archive *reader, int 
     return ok;
 }
 
+static la_ssize_t read_member(struct archive *reader, void *context, const void **data)
+{
+    (void)reader;
+    struct extraction *job = context;
+    ssize_t len = members_next(job->members);
+    *data = job->members->plain;
+    job->foreign |= len < 0;
+    return len;
+}
+
+static bool extract_file(struct extraction *job, int fd, struct error *err)
+{
+    struct archive *reader = new_reader();
+    int status = job->members ? archive_read_open(reader, job, NULL, read_member, NULL)
+                              : archive_read_open_fd(reader, fd, READ_SIZE);
+    bool ok = status != ARCHIVE_OK ? reader_error(reader, err)
+              : job->limits.conda  ? each_entry(job, reader, extract_conda_part, err)
+                                   : extract_entries(job, reader, fd, err);
+    archive_read_free(reader);
+    return ok;
+}
+
+/* Any archive but a sound tar.gz of our own is left to libarchive, which starts again. */
+static bool extract_ours_first(struct arena *arena, struct extraction *job, int fd,
+                               struct error *err)
+{
+    struct members members = members_open(arena, fd);
+    struct extraction ours = *job;
+    ours.members = &members;
+    if (extract_file(&ours, fd, err))
+        return true;
+    job->consumed = ours.consumed;
+    return ours.foreign && extract_file(job, fd, err);
+}
+
 bool extract_archive(const char *path, const char *dir, const struct extract_options *options,
                      struct error *err)
 {
@@ -248,17 +287,9 @@ bool extract_archive(const char *path, const char *dir, const struct extract_opt
     if (fd < 0)
         return error_errno(err, "cannot read %s", path);
     SCRATCH(arena);
-    struct archive *reader = new_reader();
-    bool ok;
-    if (!(job.root = path_real(arena, dir)))
-        ok = error_errno(err, "cannot use the folder %s", dir);
-    else if (archive_read_open_fd(reader, fd, READ_SIZE) != ARCHIVE_OK)
-        ok = reader_error(reader, err);
-    else if (job.limits.conda)
-        ok = each_entry(&job, reader, extract_conda_part, err);
-    else
-        ok = extract_entries(&job, reader, fd, err);
-    archive_read_free(reader);
+    bool ok = (job.root = path_real(arena, dir))
+                  ? extract_ours_first(arena, &job, fd, err)
+                  : error_errno(err, "cannot use the folder %s", dir);
     close(fd);
     return ok || error_wrap(err, "cannot unpack %s", path);
 }

@@ -1,9 +1,11 @@
+#include "archive/compressor.h"
 #include "archive/extract.h"
 #include "core/file.h"
 #include "support/unit.h"
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <libdeflate.h>
 #include <locale.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -109,6 +111,40 @@ START_TEST(limits_and_damage_are_reported)
 }
 END_TEST
 
+static void add_member(struct buf *file, const char *data, size_t len)
+{
+    struct libdeflate_compressor *state = libdeflate_alloc_compressor(1);
+    size_t room = libdeflate_gzip_compress_bound(state, len);
+    char *packed = arena_alloc(arena, room, 1);
+    buf_add(file, packed, libdeflate_gzip_compress(state, data, len, packed, room));
+    libdeflate_free_compressor(state);
+}
+
+START_TEST(gzip_members_of_any_size_are_one_stream)
+{
+    enum { BLOCK = COMPRESSOR_BLOCK_SIZE };
+    const char *text = str_format(arena, "%*s", 2 * BLOCK, "end");
+    write_archive("a.tar", (struct item[]){{"a", S_IFREG | 0644, text}, {0}});
+    char *tar;
+    size_t len;
+    assert_ok(file_read(arena, "a.tar", SIZE_MAX / 2, &tar, &len, &err));
+    static const size_t sizes[][3] = {{BLOCK, 0, BLOCK}, {BLOCK + 1, 1, 1}, {4096, BLOCK + 1, 1}};
+    for (size_t i = 0; i < ARRAY_LEN(sizes); i++) {
+        struct buf file = {.arena = arena};
+        size_t done = 0;
+        for (size_t j = 0; j < ARRAY_LEN(sizes[i]); done += sizes[i][j++])
+            add_member(&file, tar + done, sizes[i][j]);
+        add_member(&file, tar + done, len - done);
+        assert_ok(file_write("a.tar.gz", file.data, file.len, 0666, &err));
+        assert_ok(extract("a.tar.gz", NULL));
+        assert_ok(file_read(arena, "out/a", SIZE_MAX / 2, &file.data, NULL, &err));
+        ck_assert(str_eq(file.data, text));
+        ck_assert_int_eq(truncate("a.tar.gz", (off_t)file.len / 2), 0);
+        assert_fails(extract("a.tar.gz", NULL), "damaged");
+    }
+}
+END_TEST
+
 START_TEST(a_name_marked_as_utf8_is_kept_in_the_c_locale)
 {
     static const struct item items[] = {{"caf\xc3\xa9", S_IFREG | 0644, "text"}, {0}};
@@ -120,5 +156,6 @@ START_TEST(a_name_marked_as_utf8_is_kept_in_the_c_locale)
 }
 END_TEST
 
-UNIT_TESTS(a_name_marked_as_utf8_is_kept_in_the_c_locale, files_and_links_come_out_of_every_format,
-           nothing_gets_out_of_the_folder, limits_and_damage_are_reported)
+UNIT_TESTS(gzip_members_of_any_size_are_one_stream, a_name_marked_as_utf8_is_kept_in_the_c_locale,
+           files_and_links_come_out_of_every_format, nothing_gets_out_of_the_folder,
+           limits_and_damage_are_reported)
