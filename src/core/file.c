@@ -143,7 +143,7 @@ bool dir_make(const char *path, struct error *err)
 bool file_begin(struct arena *arena, struct file_writer *writer, const char *path, mode_t mode,
                 struct error *err)
 {
-    *writer = (struct file_writer){-1, str_dup(arena, path), file_temp_name(arena, path)};
+    *writer = (struct file_writer){-1, str_dup(arena, path), .temp = file_temp_name(arena, path)};
     if (!dir_make(path_dir(arena, path), err))
         return false;
     writer->fd = open(writer->temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
@@ -159,7 +159,7 @@ bool file_append(struct file_writer *writer, const void *data, size_t len, struc
 bool file_commit(struct file_writer *writer, struct error *err)
 {
     /* A network file system may report a full disk only at fsync or close. */
-    bool ok = fsync(writer->fd) == 0 || errno == EINVAL;
+    bool ok = writer->unflushed || fsync(writer->fd) == 0 || errno == EINVAL;
     ok = close(writer->fd) == 0 && ok;
     writer->fd = -1;
     if (ok && rename(writer->temp, writer->path) == 0)
@@ -178,14 +178,27 @@ void file_abort(struct file_writer *writer)
     unlink(writer->temp);
 }
 
-bool file_write(const char *path, const void *data, size_t len, mode_t mode, struct error *err)
+static bool write_whole(const char *path, const void *data, size_t len, mode_t mode, bool unflushed,
+                        struct error *err)
 {
     SCRATCH(scratch);
     struct file_writer writer;
-    bool ok = file_begin(scratch, &writer, path, mode, err) &&
-              file_append(&writer, data, len, err) && file_commit(&writer, err);
+    bool ok = file_begin(scratch, &writer, path, mode, err);
+    writer.unflushed = unflushed;
+    ok = ok && file_append(&writer, data, len, err) && file_commit(&writer, err);
     file_abort(&writer);
     return ok;
+}
+
+bool file_write(const char *path, const void *data, size_t len, mode_t mode, struct error *err)
+{
+    return write_whole(path, data, len, mode, false, err);
+}
+
+bool file_write_unflushed(const char *path, const void *data, size_t len, mode_t mode,
+                          struct error *err)
+{
+    return write_whole(path, data, len, mode, true, err);
 }
 
 bool file_write_text(const char *path, const char *text, struct error *err)

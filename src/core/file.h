@@ -31,6 +31,10 @@ bool file_stream(const char *path, file_consumer *consume, void *context, struct
 /* These create missing parent folders. `mode` is reduced by the umask. */
 bool file_write(const char *path, const void *data, size_t len, mode_t mode, struct error *err);
 bool file_write_text(const char *path, const char *text, struct error *err);
+/* Does not wait for the disk, which behind gigabytes of other writes takes seconds. A power cut may
+ * damage the file, so it must be one that is checked before it is used. */
+bool file_write_unflushed(const char *path, const void *data, size_t len, mode_t mode,
+                          struct error *err);
 bool file_copy(const char *from, const char *to, mode_t mode, struct error *err);
 
 /* A file written in steps. After file_begin, call file_commit or file_abort. */
@@ -38,6 +42,7 @@ struct file_writer {
     int fd;
     const char *path; /* where it will appear */
     const char *temp; /* where it is until then */
+    bool unflushed;
 };
 
 bool file_begin(struct arena *arena, struct file_writer *writer, const char *path, mode_t mode,

@@ -26,7 +26,7 @@ void memo_write(const char *memo, const char *key, const void *data, size_t len)
     struct buf sealed = {.arena = scratch};
     buf_add(&sealed, data, len);
     buf_puts(&sealed, seal(key, data, len).hex);
-    file_write(memo, sealed.data, sealed.len, 0666, IGNORE_ERROR);
+    file_write_unflushed(memo, sealed.data, sealed.len, 0666, IGNORE_ERROR);
 }
 
 char *memo_read(struct arena *arena, const char *memo, const char *key, size_t *len)

@@ -145,8 +145,8 @@ static bool add_launchers(struct arena *arena, const struct contents *contents, 
     strvec_each (name, &names)
         if (fnmatch(COMPILER_PROGRAMS, name, 0) != 0 &&
             !file_is_dir(path_join(arena, prefix, "bin", name)) &&
-            !file_write(path_join(arena, contents->root, "bin", name), launcher, strlen(launcher),
-                        0777, err))
+            !file_write_unflushed(path_join(arena, contents->root, "bin", name), launcher,
+                                  strlen(launcher), 0777, err))
             return false;
     return true;
 }

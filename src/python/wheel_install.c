@@ -20,7 +20,7 @@
 
 #define SHARED_FILES "share/fabuild/shared-files"
 
-enum { METADATA_MAX = 16 << 20, SCRIPT_MAX = 64 << 20 };
+enum { METADATA_MAX = 16 << 20, SCRIPT_MAX = 64 << 20, LARGE_FILE = 1 << 20 };
 
 struct install {
     struct arena *arena;
@@ -42,6 +42,12 @@ struct batch {
     struct turn *turns;     /* the largest first, so that no core is idle at the end */
     struct progress progress;
 };
+
+/* The environment's step checks them. */
+static bool write_text(const char *path, const char *text, mode_t mode, struct error *err)
+{
+    return file_write_unflushed(path, text, strlen(text), mode, err);
+}
 
 static char *python_folder(struct arena *arena, const char *python)
 {
@@ -152,7 +158,7 @@ static bool prepare_script(struct arena *arena, const char *path, struct error *
     size_t first_line = strcspn(text, "\n");
     buf_puts(&script, WHEEL_SHEBANG);
     buf_add(&script, text + first_line, len - first_line);
-    return file_write(path, script.data, script.len, 0777, err);
+    return file_write_unflushed(path, script.data, script.len, 0777, err);
 }
 
 static bool prepare_scripts(const struct install *job, struct error *err)
@@ -195,7 +201,7 @@ static bool write_entry_point(const struct install *job, const char *line, struc
                                                 "if __name__ == \"__main__\":\n"
                                                 "    sys.exit(%s())\n",
                                   module, (int)strcspn(function, "."), function, function);
-    return file_write(path_join(arena, job->prefix, "bin", name), text, strlen(text), 0777, err);
+    return write_text(path_join(arena, job->prefix, "bin", name), text, 0777, err);
 }
 
 static bool write_entry_points(const struct install *job, struct error *err)
@@ -225,6 +231,20 @@ bool wheel_add_scripts(const char *prefix, const char *dist_info, struct error *
                               err);
 }
 
+/* As with pip, a large file that has stayed in its place keeps its line of the wheel's own RECORD,
+ * and is not read. NULL for any other. */
+static const char *stated_line(struct arena *arena, const char *stated, const char *name,
+                               const char *path)
+{
+    uint64_t size;
+    if (!file_size(path, &size, IGNORE_ERROR) || size < LARGE_FILE)
+        return NULL;
+    const char *start = strstr(stated, str_format(arena, "\n%s,sha256=", name));
+    const char *line = start ? str_ndup(arena, start + 1, strcspn(start + 1, "\r\n")) : "";
+    return str_ends(line, str_format(arena, ",%" PRIu64, size)) && !strpbrk(name, ",\"") ? line
+                                                                                         : NULL;
+}
+
 /* The wheel's own RECORD lists files where they were in the zip, not where they are now. */
 static bool write_record(const struct install *job, const struct wheel_file *wheel,
                          struct error *err)
@@ -234,18 +254,25 @@ static bool write_record(const struct install *job, const struct wheel_file *whe
     const char *site = str_format(arena, "%s/", job->site);
     struct buf record = {.arena = arena};
     struct strvec files;
-    if (!file_write_text(path_join(arena, job->dist_info, "INSTALLER"), "fabuild\n", err) ||
-        !file_write_text(path_join(arena, job->dist_info, WHEEL_ORIGIN), wheel->sha256.hex, err) ||
+    char *own;
+    const char *stated = file_read(arena, path, METADATA_MAX, &own, NULL, IGNORE_ERROR)
+                             ? str_format(arena, "\n%s", own)
+                             : "";
+    if (!write_text(path_join(arena, job->dist_info, "INSTALLER"), "fabuild\n", 0666, err) ||
+        !write_text(path_join(arena, job->dist_info, WHEEL_ORIGIN), wheel->sha256.hex, 0666, err) ||
         !file_remove_tree(path, err) || !dir_list_tree(arena, job->prefix, &files, err))
         return false;
     strvec_each (file, &files) {
-        const char *name = str_after(file, site);
-        if (!wheel_record_add(&record, name ? name : path_join(arena, "../../..", file),
-                              path_join(arena, job->prefix, file), err))
+        const char *name = str_after(file, site), *full = path_join(arena, job->prefix, file);
+        const char *line = name ? stated_line(arena, stated, name, full) : NULL;
+        if (line)
+            buf_printf(&record, "%s\n", line);
+        else if (!wheel_record_add(&record, name ? name : path_join(arena, "../../..", file), full,
+                                   err))
             return false;
     }
     buf_printf(&record, "%s/RECORD,,\n", path_base(job->dist_info));
-    return file_write_text(path, buf_text(&record), err);
+    return write_text(path, buf_text(&record), 0666, err);
 }
 
 static bool install(struct install *job, const struct wheel_file *wheel, struct progress *progress,

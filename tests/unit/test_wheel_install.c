@@ -47,6 +47,20 @@ START_TEST(every_kind_of_file_reaches_its_place)
 }
 END_TEST
 
+START_TEST(a_large_file_keeps_its_stated_hash_if_the_size_is_right)
+{
+    struct wheel_files wheels = {0};
+    const char *large = str_format(arena, "%*s", 1 << 20, "");
+    add_wheel(&wheels, "a", "kept", large, "resized", large, "small", "", "a-1.dist-info/RECORD",
+              "kept,sha256=X,1048576\r\nresized,sha256=X,1\r\nsmall,sha256=X,0\r\n");
+    assert_ok(wheels_install(&wheels, "env", "3.12.4", &err));
+    assert_has(unit_read(SITE "a-1.dist-info/RECORD"),
+               "\nkept,sha256=X,1048576\n"
+               "resized,sha256=-VSsiwCfllwFJRnE4eOVqfFTKFlqKx6vNz10_n4Wml8,1048576\n"
+               "small,sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0\n");
+}
+END_TEST
+
 START_TEST(an_entry_point_becomes_a_script_that_runs)
 {
     struct wheel_files wheels = {0};
@@ -103,5 +117,6 @@ START_TEST(a_malformed_wheel_is_refused_by_name)
 }
 END_TEST
 
-UNIT_TESTS(every_kind_of_file_reaches_its_place, an_entry_point_becomes_a_script_that_runs,
+UNIT_TESTS(a_large_file_keeps_its_stated_hash_if_the_size_is_right,
+           every_kind_of_file_reaches_its_place, an_entry_point_becomes_a_script_that_runs,
            wheels_share_a_folder_and_the_later_file_stays, a_malformed_wheel_is_refused_by_name)

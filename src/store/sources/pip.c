@@ -56,7 +56,7 @@ static bool write_lines(struct arena *arena, const char *path, const struct strv
                         struct error *err)
 {
     const char *text = str_format(arena, "# coding: utf-8\n%s\n", strvec_join(arena, lines, "\n"));
-    return file_write(path, text, strlen(text), 0600, err);
+    return file_write_unflushed(path, text, strlen(text), 0600, err);
 }
 
 bool pip_open(const struct fetch *fetch, struct pip *out, struct error *err)

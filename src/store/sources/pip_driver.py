@@ -7,14 +7,20 @@ of this, so two of its methods are replaced.
 """
 
 import os
+import re
 import sys
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from pip._internal.cli.main import main
-from pip._internal.metadata import FilesystemWheel, MemoryWheel, get_wheel_distribution
+from pip._internal.metadata import (
+    FilesystemWheel,
+    get_metadata_distribution,
+    get_wheel_distribution,
+)
 from pip._internal.models.wheel import Wheel
 from pip._internal.network.download import Downloader
 from pip._internal.network.lazy_wheel import LazyZipOverHTTP
@@ -22,6 +28,7 @@ from pip._internal.operations.prepare import RequirementPreparer
 from pip._internal.utils.misc import hash_file
 
 LARGE_BYTES, RANGE_BYTES = 1 << 23, 1 << 16
+METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 STORE, KEPT = map(Path, sys.argv[1:3])
 RESOLVING = sys.argv[3] == "install"
 download = Downloader.__call__
@@ -67,7 +74,9 @@ def read_metadata(self: Any, requirement: Any) -> Any:
     if served is None and size >= LARGE_BYTES:
         # Nor does each serve ranges.
         with suppress(Exception), LazyZipOverHTTP(url, self._session, RANGE_BYTES) as wheel:
-            return get_wheel_distribution(MemoryWheel(wheel.name, wheel), package)
+            archive = ZipFile(wheel)
+            [name] = filter(METADATA.fullmatch, archive.namelist())
+            return get_metadata_distribution(archive.read(name), link.filename, package)
     return served
 
 
