@@ -56,11 +56,9 @@ static bool block_byte_code(struct arena *arena, const char *site, struct error 
 static bool add_attention_wheel(struct arena *arena, const struct contents *contents,
                                 struct error *err)
 {
-    struct wheel wheel = contents_wheel(arena, contents);
     bool stays = !contents->manifest->python.version;
     const char *site = path_join(arena, contents->root, stays ? "python/site-packages" : "site");
-    const char *path = path_join(arena, contents->root, "wheels", wheel_file_name(arena, &wheel));
-    return wheel_write(&wheel, site, path, err) &&
+    return wheel_write(&contents->attention_wheel, site, contents->own_wheels.items[0].path, err) &&
            (stays ? block_byte_code(arena, site, err) : file_remove_tree(site, err));
 }
 

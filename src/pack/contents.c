@@ -6,15 +6,6 @@
 
 #include <stdlib.h>
 
-struct wheel contents_wheel(struct arena *arena, const struct contents *contents)
-{
-    const struct manifest *manifest = contents->manifest;
-    return (struct wheel){contents->data_dir, contents->outputs.library,
-                          contents_is_for_windows(manifest) ? NULL : manifest->target.glibc,
-                          manifest->target.cpu,
-                          wheel_build_tag(arena, manifest, &contents->outputs.sm)};
-}
-
 static void note_wheel(struct arena *arena, struct contents *contents, const char *name)
 {
     vec_push(arena, &contents->own_wheels,
@@ -30,13 +21,15 @@ bool contents_load(struct arena *arena, const struct manifest *manifest, struct 
         !path_data_dir(arena, &out->data_dir, err) ||
         !outputs_load(arena, manifest, &out->lock, &out->outputs, err))
         return false;
-    struct manifest compiled = *manifest;
-    compiled.target.sm = out->outputs.sm;
-    if (!lock_check_target(arena, &compiled, &out->lock.python, err))
+    out->built = *manifest;
+    out->built.target.sm = out->outputs.sm;
+    if (!lock_check_target(arena, &out->built, &out->lock.python, err))
         return false;
-    struct wheel wheel = contents_wheel(arena, out);
-    if (wheel.library)
-        note_wheel(arena, out, wheel_file_name(arena, &wheel));
+    if (out->outputs.library) {
+        wheels_follow_lock(arena, &out->built, &out->lock.python);
+        out->attention_wheel = wheel_for(arena, &out->built, out->data_dir, out->outputs.library);
+        note_wheel(arena, out, wheel_file_name(arena, &out->attention_wheel));
+    }
     vec_each (built, &out->outputs.built)
         if (built->kind == BUILT_WHEEL)
             note_wheel(arena, out, path_base(built->path));

@@ -14,7 +14,11 @@ struct contents {
     struct outputs outputs;
     const char *data_dir;
     const char *root; /* in the work folder: where the bundle is put together */
-    /* Those that this manifest built, as against locked ones; their paths are under `root`. */
+    /* The manifest as it came out, with the SMs compiled and what the lock adds to "kernels". */
+    struct manifest built;
+    struct wheel attention_wheel;
+    /* That and then the rest that this manifest built, as against locked ones; their paths are
+     * under `root`. */
     struct wheel_files own_wheels;
     const char *sign_key; /* NULL leaves it unsigned */
     struct sums known;    /* files under `root` that need not be hashed again */
@@ -29,9 +33,6 @@ struct contents {
 /* Reads what compile left. The caller holds the work folder's lock. */
 bool contents_load(struct arena *arena, const struct manifest *manifest, struct contents *out,
                    struct error *err);
-
-/* The wheel of the attention recipe. */
-struct wheel contents_wheel(struct arena *arena, const struct contents *contents);
 
 void contents_know(struct contents *contents, const char *path, const struct digest *sha256);
 /* rsync takes a file of the same size and date for unchanged, so dates follow from hashes. */

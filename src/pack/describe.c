@@ -61,7 +61,7 @@ char *contents_describe(struct arena *arena, const struct contents *contents)
     json_put_string(&json, "from", manifest->toolchain.from);
     json_end(&json);
     if (contents->outputs.library)
-        manifest_put_kernels(&json, manifest);
+        manifest_put_kernels(&json, &contents->built);
     if (manifest->python.version)
         put_python(&json, contents);
     put_recipes(arena, &json, contents);

@@ -69,7 +69,8 @@ static bool put_own_parts(struct arena *arena, struct json_writer *json,
 {
     struct component program = {"application", "fabuild", .version = FABUILD_VERSION};
     struct component library = {"library", "fabattn", .version = FABATTN_VERSION};
-    struct component wheel = {"library", ATTENTION_PACKAGE, .version = WHEEL_VERSION};
+    struct component wheel = {"library", ATTENTION_PACKAGE,
+                              .version = contents->attention_wheel.version};
     if (!put_own_file(json, program,
                       path_join(arena, contents->root, contents_program(arena, contents)), err))
         return false;

@@ -117,6 +117,11 @@ static bool read_dtype(struct reader *r, const char *text)
     return true;
 }
 
+static bool read_plain_version(struct reader *r, const char *text)
+{
+    return reader_bool(r, text, &r->manifest->kernels.plain_version);
+}
+
 static bool read_recipe(struct reader *r, const char *text)
 {
     return manifest_add_recipe(r->arena, r->manifest, text, r->err);
@@ -168,6 +173,7 @@ static const struct key toolchain_keys[] = {
 static const struct key kernels_keys[] = {
     {"head_dims", .read = read_head_dim, .list = true},
     {"dtypes", .read = read_dtype, .list = true},
+    {"plain_version", .read = read_plain_version, .any = true},
     {0},
 };
 

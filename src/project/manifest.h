@@ -129,6 +129,7 @@ struct manifest {
     struct {
         struct int_list head_dims; /* ascending; empty means all */
         struct strvec dtypes;      /* "fp16", "bf16", in that order; never empty */
+        bool plain_version;
     } kernels;
     struct manifest_python python;
     struct strvec recipes;           /* as the manifest names them: by name or by path */

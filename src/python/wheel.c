@@ -2,6 +2,7 @@
 
 #include "archive/archive_writer.h"
 #include "core/file.h"
+#include "core/log.h"
 #include "core/path.h"
 #include "core/version.h"
 #include "project/requirement.h"
@@ -9,19 +10,38 @@
 
 #include <string.h>
 
-#define WHEEL_STEM "flash_attn-" WHEEL_VERSION
-#define DIST_INFO WHEEL_STEM ".dist-info"
+#define LOCAL_VERSION "+fabuild." FABATTN_VERSION
 
-/* torch is only an extra: installing this must never replace the build that a site has chosen. */
-static const char metadata[] =
-    "Metadata-Version: 2.1\n"
-    "Name: " ATTENTION_PACKAGE "\n"
-    "Version: " WHEEL_VERSION "\n"
-    "Summary: An independent implementation of the flash_attn interface, built by fabuild\n"
-    "License: Apache-2.0\n"
-    "Requires-Python: >=3.9\n"
-    "Provides-Extra: torch\n"
-    "Requires-Dist: torch>=2.1; extra == \"torch\"\n";
+/* Packages that hold flash-attn's version against a limit of plain 2.8.3 as they run, and by
+ * comparing versions, so that one with a local part is above it. */
+static const struct {
+    const char *package, *first, *last;
+} strict_consumers[] = {
+    {"transformer-engine", "2.10", "2.14"},
+};
+
+static const struct artifact *find_locked(const struct lock_python *locked, const char *package)
+{
+    vec_each (sdist, &locked->sdists)
+        if (str_eq(sdist->dist.name, package))
+            return &sdist->dist;
+    return artifact_named(&locked->wheels, package);
+}
+
+void wheels_follow_lock(struct arena *arena, struct manifest *manifest,
+                        const struct lock_python *locked)
+{
+    for (size_t i = 0; !manifest->kernels.plain_version && i < ARRAY_LEN(strict_consumers); i++) {
+        const struct artifact *consumer = find_locked(locked, strict_consumers[i].package);
+        if (!consumer || version_compare(consumer->version, strict_consumers[i].first) < 0 ||
+            version_compare(version_series(arena, consumer->version), strict_consumers[i].last) > 0)
+            continue;
+        log_info("%s %s refuses " ATTENTION_PACKAGE " " ATTENTION_RELEASE LOCAL_VERSION
+                 ", so its version is plain " ATTENTION_RELEASE,
+                 consumer->name, consumer->version);
+        manifest->kernels.plain_version = true;
+    }
+}
 
 static char *wheel_tag(struct arena *arena, const struct wheel *wheel)
 {
@@ -31,13 +51,15 @@ static char *wheel_tag(struct arena *arena, const struct wheel *wheel)
                       version_part(wheel->glibc, 1), wheel->cpu);
 }
 
-char *wheel_build_tag(struct arena *arena, const struct manifest *manifest,
-                      const struct sm_list *sms)
+/* "0sm80_sm90_bf16_d64_d128": the GPUs, and any limits on the kernels. It starts with a digit. */
+static char *build_tag(struct arena *arena, const struct manifest *manifest)
 {
     enum { TAG_MAX = 120, HASH_DIGITS = 8 }; /* the whole name must fit a file system */
     const struct int_list *dims = &manifest->kernels.head_dims;
     struct strvec words = {0};
-    vec_each (sm, sms)
+    if (manifest->kernels.plain_version)
+        vec_push(arena, &words, str_replace(arena, "fabuild." FABATTN_VERSION, ".", "_"));
+    vec_each (sm, &manifest->target.sm)
         vec_push(arena, &words, str_format(arena, "sm%d%s", sm->number, sm->ptx ? "ptx" : ""));
     if (manifest->kernels.dtypes.len == 1)
         vec_push(arena, &words, manifest->kernels.dtypes.items[0]);
@@ -49,9 +71,28 @@ char *wheel_build_tag(struct arena *arena, const struct manifest *manifest,
                                                sha256_bytes(tag, strlen(tag)).hex);
 }
 
+struct wheel wheel_for(struct arena *arena, const struct manifest *manifest, const char *data_dir,
+                       const char *library)
+{
+    const char *version =
+        manifest->kernels.plain_version ? ATTENTION_RELEASE : ATTENTION_RELEASE LOCAL_VERSION;
+    return (struct wheel){version,
+                          data_dir,
+                          library,
+                          str_eq(manifest->target.os, OS_WINDOWS) ? NULL : manifest->target.glibc,
+                          manifest->target.cpu,
+                          build_tag(arena, manifest)};
+}
+
+static char *dist_info(struct arena *arena, const struct wheel *wheel, const char *file)
+{
+    return str_format(arena, "flash_attn-%s.dist-info/%s", wheel->version, file);
+}
+
 char *wheel_file_name(struct arena *arena, const struct wheel *wheel)
 {
-    return str_format(arena, WHEEL_STEM "-%s-%s.whl", wheel->build, wheel_tag(arena, wheel));
+    return str_format(arena, "flash_attn-%s-%s-%s.whl", wheel->version, wheel->build,
+                      wheel_tag(arena, wheel));
 }
 
 struct wheel_identity wheel_identify(struct arena *arena, const char *file)
@@ -87,6 +128,23 @@ static bool install_package(struct arena *arena, const struct wheel *wheel, cons
     return file_copy(wheel->library, path_join(arena, site, library), 0777, err);
 }
 
+/* torch is only an extra: installing this must never replace the build that a site has chosen.
+ * check_requirements.py knows our wheel by the summary. */
+static char *metadata(struct arena *arena, const struct wheel *wheel)
+{
+    return str_format(
+        arena,
+        "Metadata-Version: 2.1\n"
+        "Name: " ATTENTION_PACKAGE "\n"
+        "Version: %s\n"
+        "Summary: An independent implementation of the flash_attn interface, built by fabuild\n"
+        "License: Apache-2.0\n"
+        "Requires-Python: >=3.9\n"
+        "Provides-Extra: torch\n"
+        "Requires-Dist: torch>=2.1; extra == \"torch\"\n",
+        wheel->version);
+}
+
 static bool install_metadata(struct arena *arena, const struct wheel *wheel, const char *site,
                              struct strvec *files, struct error *err)
 {
@@ -98,29 +156,29 @@ static bool install_metadata(struct arena *arena, const struct wheel *wheel, con
                                          "Tag: %s\n",
                                          wheel->build, wheel_tag(arena, wheel));
     const char *const texts[][2] = {
-        {DIST_INFO "/METADATA", metadata},
-        {DIST_INFO "/WHEEL", description},
-        {DIST_INFO "/top_level.txt", "flash_attn\nflash_attn_2_cuda\n"},
+        {dist_info(arena, wheel, "METADATA"), metadata(arena, wheel)},
+        {dist_info(arena, wheel, "WHEEL"), description},
+        {dist_info(arena, wheel, "top_level.txt"), "flash_attn\nflash_attn_2_cuda\n"},
     };
     for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
         if (!file_write_text(path_join(arena, site, texts[i][0]), texts[i][1], err))
             return false;
         vec_push(arena, files, texts[i][0]);
     }
-    const char *licence = DIST_INFO "/LICENSE";
+    const char *licence = dist_info(arena, wheel, "LICENSE");
     vec_push(arena, files, licence);
     return file_copy(path_join(arena, wheel->data_dir, "LICENSE"), path_join(arena, site, licence),
                      0666, err);
 }
 
-static bool install_record(struct arena *arena, const char *site, struct strvec *files,
-                           struct error *err)
+static bool install_record(struct arena *arena, const struct wheel *wheel, const char *site,
+                           struct strvec *files, struct error *err)
 {
     struct buf text = {.arena = arena};
     strvec_each (file, files)
         if (!wheel_record_add(&text, file, path_join(arena, site, file), err))
             return false;
-    const char *record = DIST_INFO "/RECORD";
+    const char *record = dist_info(arena, wheel, "RECORD");
     buf_printf(&text, "%s,,\n", record);
     vec_push(arena, files, record);
     return file_write_text(path_join(arena, site, record), buf_text(&text), err);
@@ -133,6 +191,6 @@ bool wheel_write(const struct wheel *wheel, const char *site, const char *path, 
     struct digest digest;
     return install_package(scratch, wheel, site, &zip.files, err) &&
            install_metadata(scratch, wheel, site, &zip.files, err) &&
-           install_record(scratch, site, &zip.files, err) &&
+           install_record(scratch, wheel, site, &zip.files, err) &&
            archive_create(&zip, path, &digest, err);
 }

@@ -3,14 +3,13 @@
 #ifndef PYTHON_WHEEL_H
 #define PYTHON_WHEEL_H
 
-#include "project/manifest.h"
+#include "project/lock.h"
 
 #include <fabattn.h>
 
-/* The release of upstream whose interface it has; tools read that to decide what they may call. */
-#define WHEEL_VERSION ATTENTION_RELEASE "+fabuild." FABATTN_VERSION
-
 struct wheel {
+    /* The release of upstream whose interface it has; tools read that to decide what to call. */
+    const char *version;
     const char *data_dir; /* holds kernels/python and LICENSE */
     const char *library;  /* libfabattn.so or fabattn.dll */
     const char *glibc;    /* NULL for Windows */
@@ -18,10 +17,13 @@ struct wheel {
     const char *build; /* its build tag */
 };
 
-/* "0sm80_sm90_bf16_d64_d128": the GPUs, and any limits on the kernels. It must start with a digit.
- */
-char *wheel_build_tag(struct arena *arena, const struct manifest *manifest,
-                      const struct sm_list *sms);
+/* Brings kernels.plain_version in line with the locked packages. */
+void wheels_follow_lock(struct arena *arena, struct manifest *manifest,
+                        const struct lock_python *locked);
+
+/* That of a manifest that has followed its lock, and whose SMs are the ones compiled. */
+struct wheel wheel_for(struct arena *arena, const struct manifest *manifest, const char *data_dir,
+                       const char *library);
 char *wheel_file_name(struct arena *arena, const struct wheel *wheel);
 
 /* Whether a file of kernels/python goes in: not what running or editing the sources drops there. */
