@@ -179,6 +179,9 @@ bool compile_run(struct arena *arena, const struct manifest *manifest,
     struct file_lock lock;
     if (!file_lock(&lock, lock_file, err))
         return false;
+    const char *ignore = path_join(arena, manifest->dir, ".fabuild/.gitignore");
+    if (!file_exists(ignore))
+        file_write_text(ignore, "*\n", IGNORE_ERROR);
     bool ok = build_all(&builder, &own, &packages, err);
     file_unlock(&lock);
     return ok;

@@ -91,6 +91,7 @@ test_a_folder_and_a_repository_are_built_offline_and_again_when_they_change() {
     same "$(built dep part/part.py)" "VALUE = 'from the submodule'"
     same "$(built mine mine.py)" "VALUE = 'first'"
     echo "VALUE = 'second'" >mine.py
+    git init -q && git check-ignore -q .fabuild/t/out
     expect 1 fabuild pack
     has "$ERR" "out of date"
     expect 0 fabuild compile
