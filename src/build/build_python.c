@@ -91,7 +91,7 @@ static bool add_layer(const struct builder *builder, const struct artifacts *dis
 }
 
 bool build_python_open(const struct builder *builder, const struct lock_sdist *sdist,
-                       struct build_python *out, struct error *err)
+                       const struct artifacts *wheels, struct build_python *out, struct error *err)
 {
     struct arena *arena = builder->arena;
     const struct lock *lock = &builder->lock;
@@ -102,7 +102,7 @@ bool build_python_open(const struct builder *builder, const struct lock_sdist *s
     sha256_init(&headers);
     sha256_update_text(&headers, out->interpreter.id.hex);
     if (!add_layer(builder, &sdist->build, &headers, out, err) ||
-        !add_layer(builder, &lock->python.wheels, &headers, out, err))
+        !add_layer(builder, wheels, &headers, out, err))
         return false;
     out->headers = sha256_final(&headers);
     return true;

@@ -16,9 +16,10 @@ struct build_python {
     struct digest headers;
 };
 
-/* Installs the layers in the work folder, unless an interrupted compile has left them there. */
+/* Installs the build requirements and `wheels` as layers in the work folder, unless an interrupted
+ * compile has left them there. */
 bool build_python_open(const struct builder *builder, const struct lock_sdist *sdist,
-                       struct build_python *out, struct error *err);
+                       const struct artifacts *wheels, struct build_python *out, struct error *err);
 /* Removes all layers: they are large, and file counts are rationed on clusters. */
 bool build_python_remove(const struct builder *builder, struct error *err);
 

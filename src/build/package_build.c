@@ -197,6 +197,20 @@ static bool read_calls(struct package_job *job, struct plan *plan, struct error 
     return true;
 }
 
+/* In a fresh folder. Sets `*deferred` if it met nvcc calls that were not in the cache. */
+static bool build_once(struct package_job *job, struct tools *tools, bool *deferred,
+                       struct error *err)
+{
+    struct build_dir *build = &job->build;
+    mode_t mask = umask(022); /* a wheel records its files' modes */
+    bool opened = build_dir_open(build, err) && build_dir_add_tools(build, err) &&
+                  set_up_wrapper(job, tools, err);
+    bool built = opened && run_own_build(build, err);
+    umask(mask);
+    *deferred = opened && file_exists(build_dir_path(build, WRAPPER_DEFERRED));
+    return built;
+}
+
 /* Sets `*again` if the pass only listed calls. Its build may then have failed for want of their
  * objects, so that failure does not count. */
 static bool run_pass(struct package_job *job, bool *again, struct error *err)
@@ -205,13 +219,7 @@ static bool run_pass(struct package_job *job, bool *again, struct error *err)
     struct builder *builder = build->builder;
     struct tools tools;
     struct plan plan = {.arena = builder->arena, .tools = &tools};
-    mode_t mask = umask(022); /* a wheel records its files' modes */
-    bool opened = build_dir_open(build, err) && build_dir_add_tools(build, err) &&
-                  set_up_wrapper(job, &tools, err);
-    bool built = opened && run_own_build(build, err);
-    umask(mask);
-    *again = opened && file_exists(build_dir_path(build, WRAPPER_DEFERRED));
-    if (!built && !*again) {
+    if (!build_once(job, &tools, again, err) && !*again) {
         builder->report->failed_log = build->log;
         return false;
     }
@@ -246,30 +254,67 @@ static bool keep_uses(const struct package_job *job, struct error *err)
            uses_save(build->builder, build_dir_path(build, BUILD_DIR_IMPORTS), job->uses, err);
 }
 
+static bool open_python(struct build_dir *build, const struct artifacts *wheels, struct error *err)
+{
+    struct build_python *python = arena_alloc(build->builder->arena, 1, sizeof *python);
+    build->python = python;
+    return build_python_open(build->builder, build->package->sdist, wheels, python, err);
+}
+
+/* A user's own code changes daily, and installing torch for its build would take most of the time.
+ * False, with nothing left of the try, unless the large wheels would have made no difference. */
+static bool build_without_large_wheels(struct package_job *job)
+{
+    struct build_dir *build = &job->build;
+    const struct builder *builder = build->builder;
+    const struct artifact *dist = &build->package->sdist->dist;
+    struct artifacts small = uses_small_wheels(builder);
+    struct tools tools;
+    struct error ignored;
+    bool deferred;
+    if (!(dist->folder || dist->git.url) || small.len == builder->lock.python.wheels.len)
+        return false;
+    if (open_python(build, &small, &ignored) && build_once(job, &tools, &deferred, &ignored) &&
+        !deferred && uses_only_small_wheels(builder, build_dir_path(build, BUILD_DIR_IMPORTS)))
+        return true;
+    if (build->root)
+        file_remove_tree(build->root, IGNORE_ERROR);
+    file_remove_tree(build->log, IGNORE_ERROR);
+    return false;
+}
+
+/* Leaves the last pass's folder. */
+static bool run_passes(struct package_job *job, struct error *err)
+{
+    struct build_dir *build = &job->build;
+    const struct lock_sdist *sdist = build->package->sdist;
+    if (sdist && build_without_large_wheels(job))
+        return true;
+    if (sdist && !open_python(build, &build->builder->lock.python.wheels, err))
+        return false;
+    for (bool again = true; again;)
+        if (!run_pass(job, &again, err) || (again && !file_remove_tree(build->root, err)))
+            return false;
+    return true;
+}
+
 static bool make(void *context, const char *folder, struct error *err)
 {
     struct package_job *job = context;
     struct build_dir *build = &job->build;
     struct builder *builder = build->builder;
-    const struct package *package = build->package;
-    struct build_python *python = arena_alloc(builder->arena, 1, sizeof *python);
+    const char *name = build->package->recipe.name;
     struct jobs jobs;
-    if (!builder_jobs(builder, job->resources, &jobs, err) || !builder_make_worker(builder, err) ||
-        (package->sdist && !build_python_open(builder, package->sdist, python, err)))
+    if (!builder_jobs(builder, job->resources, &jobs, err) || !builder_make_worker(builder, err))
         return false;
-    build->python = package->sdist ? python : NULL;
     build->jobs = jobs.count;
-    build->log =
-        str_format(builder->arena, "%s/%s.build.log", builder->place.logs, package->recipe.name);
-    log_info("building %s, %u at a time (set by %s); its log is %s", package->recipe.name,
-             jobs.count, jobs.reason, build->log);
-    for (bool again = true; again;)
-        if (!run_pass(job, &again, err) ||
-            (!again && !(keep_result(build, folder, err) && keep_uses(job, err))) ||
-            !file_remove_tree(build->root, err))
-            return false;
-    vec_push(builder->arena, &builder->report->packages, package->recipe.name);
-    return true;
+    build->log = str_format(builder->arena, "%s/%s.build.log", builder->place.logs, name);
+    log_info("building %s, %u at a time (set by %s); its log is %s", name, jobs.count, jobs.reason,
+             build->log);
+    if (!run_passes(job, err) || !keep_result(build, folder, err) || !keep_uses(job, err))
+        return false;
+    vec_push(builder->arena, &builder->report->packages, name);
+    return file_remove_tree(build->root, err);
 }
 
 static bool add_output(struct builder *builder, const struct package *package,

@@ -11,19 +11,22 @@
 #define MEMO_KEY "uses 1"
 #define EVERY_PACKAGE "*"
 
-enum { TRACE_MAX_BYTES = 1 << 26, HASH_LINE = DIGEST_HEX_LEN + 1 };
+enum { TRACE_MAX_BYTES = 1 << 26, HASH_LINE = DIGEST_HEX_LEN + 1, LARGE_BYTES = 10 << 20 };
 
-/* Headers, plugins and programs take part without being asked for by their names. */
-static const char *const always_used[] = {"nvidia-", "setuptools", "hatch", "ninja", "cmake"};
+/* Plugins and programs take part without being asked for by their names. */
+static bool is_build_tool(const struct artifact *wheel)
+{
+    static const char *const starts[] = {"setuptools", "hatch", "ninja", "cmake"};
+    return str_starts_any(wheel->name, starts, ARRAY_LEN(starts));
+}
 
 /* A package need not have the name of its modules: yaml is PyYAML's. */
-static bool is_used(const struct builder *builder, const struct artifact *wheel,
-                    const struct strvec *names)
+static bool was_looked_for(const struct builder *builder, const struct artifact *wheel,
+                           const struct strvec *names)
 {
     SCRATCH(scratch);
     struct strvec files;
     if (strvec_sorted_has(names, wheel->name) || strvec_sorted_has(names, EVERY_PACKAGE) ||
-        str_starts_any(wheel->name, always_used, ARRAY_LEN(always_used)) ||
         !extract_names(scratch, store_path(scratch, &builder->store, &wheel->sha256), &files))
         return true;
     strvec_each (file, &files) {
@@ -38,12 +41,13 @@ static bool is_used(const struct builder *builder, const struct artifact *wheel,
     return false;
 }
 
-/* Of all wheels, if `names` is NULL. */
+/* Of all wheels, if `names` is NULL. NVIDIA's count for their headers. */
 static struct digest hash_wheels(const struct builder *builder, const struct strvec *names)
 {
     struct strvec hashes = {0};
     vec_each (wheel, &builder->lock.python.wheels)
-        if (!names || is_used(builder, wheel, names))
+        if (!names || is_build_tool(wheel) || str_starts(wheel->name, "nvidia-") ||
+            was_looked_for(builder, wheel, names))
             vec_push(builder->arena, &hashes, wheel->sha256.hex);
     return step_key(&hashes);
 }
@@ -56,19 +60,52 @@ static void save(const struct builder *builder, const char *memo, const struct d
     memo_write(memo, MEMO_KEY, text, strlen(text));
 }
 
-bool uses_save(const struct builder *builder, const char *trace, const char *memo,
-               struct error *err)
+static bool read_trace(struct arena *arena, const char *trace, struct strvec *names,
+                       struct error *err)
 {
-    struct arena *arena = builder->arena;
-    struct strvec names = {0};
     char *text = EVERY_PACKAGE; /* for a recipe that has set a PYTHONPATH of its own */
     if (file_exists(trace) && !file_read(arena, trace, TRACE_MAX_BYTES, &text, NULL, err))
         return false;
     struct strvec lines = str_split(arena, text, "\n");
+    *names = (struct strvec){0};
     strvec_each (line, &lines)
-        vec_push(arena, &names, requirement_normal_name(arena, line));
-    strvec_drop_repeats(arena, &names);
-    strvec_sort(&names);
+        vec_push(arena, names, requirement_normal_name(arena, line));
+    strvec_drop_repeats(arena, names);
+    strvec_sort(names);
+    return true;
+}
+
+static bool is_large(const struct artifact *wheel)
+{
+    return wheel->size >= LARGE_BYTES && !is_build_tool(wheel);
+}
+
+struct artifacts uses_small_wheels(const struct builder *builder)
+{
+    struct artifacts small = {0};
+    vec_each (wheel, &builder->lock.python.wheels)
+        if (!is_large(wheel))
+            vec_push(builder->arena, &small, *wheel);
+    return small;
+}
+
+bool uses_only_small_wheels(const struct builder *builder, const char *trace)
+{
+    struct strvec names;
+    if (!read_trace(builder->arena, trace, &names, IGNORE_ERROR))
+        return false;
+    vec_each (wheel, &builder->lock.python.wheels)
+        if (is_large(wheel) && was_looked_for(builder, wheel, &names))
+            return false;
+    return true;
+}
+
+bool uses_save(const struct builder *builder, const char *trace, const char *memo,
+               struct error *err)
+{
+    struct strvec names;
+    if (!read_trace(builder->arena, trace, &names, err))
+        return false;
     struct digest used = hash_wheels(builder, &names);
     save(builder, memo, &used, &names);
     return true;

@@ -9,6 +9,11 @@
 /* Holds the module that writes the list, from fabuild's data folder. */
 #define USES_TRACER "src/build/import_trace"
 
+/* The environment without its large wheels, such as torch, which few builds need. */
+struct artifacts uses_small_wheels(const struct builder *builder);
+/* Whether the list in `trace` names none of the others. */
+bool uses_only_small_wheels(const struct builder *builder, const char *trace);
+
 /* Writes `memo` from the list in `trace`. */
 bool uses_save(const struct builder *builder, const char *trace, const char *memo,
                struct error *err);

@@ -104,6 +104,31 @@ built_with() {
         '[.packages[0].cached, $text]' "$OUT")" "$1"
 }
 
+# The first try is without it. One that looks for it in vain does not count.
+test_a_folder_is_built_without_large_wheels_unless_it_looks_for_one() {
+    mkdir heavy mine
+    head -c 11000000 /dev/urandom >heavy/data
+    module heavy 1 && module light 1
+    cat >mine/setup.py <<'END'
+import importlib.util, setuptools
+name = open("wanted").read().strip()
+open("mine.py", "w").write(f"{name} {bool(importlib.util.find_spec(name))}")
+setuptools.setup(name="mine", version="1", py_modules=["mine"])
+END
+    echo light >mine/wanted
+    require "heavy @ file://$PWD/files/heavy-1-py3-none-any.whl" \
+        "light @ file://$PWD/files/light-1-py3-none-any.whl" ./mine
+    expect 0 fabuild fetch
+    expect 0 fabuild compile
+    has .fabuild/t/bundle/python/lib/python3.12/site-packages/mine.py "light True"
+    local layers
+    layers=$(grep -c "to build with" "$ERR")
+    echo heavy >mine/wanted
+    expect 0 fabuild compile
+    has .fabuild/t/bundle/python/lib/python3.12/site-packages/mine.py "heavy True"
+    same "$(grep -c "to build with" "$ERR")" $((layers + 1))
+}
+
 # conda_fetch PACKAGES FLAG...
 conda_fetch() {
     project '"glibc": "2.17"' "\"conda\": $1"
