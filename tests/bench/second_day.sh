@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A first build beside uv, pack and unpack beside conda-pack, and then a small change.
+# A first build beside uv, pack and unpack beside conda-pack, and then small changes.
 #
 #     tests/bench/second_day.sh [MANIFEST]
 #
@@ -108,9 +108,19 @@ small_change() {
     measure 'fabuild pack again' 'fabuild pack'
 }
 
+edit_own_code() {
+    mkdir mine && touch mine/mine.py
+    echo 'import setuptools; setuptools.setup(name="mine", version="1", py_modules=["mine"])' >mine/setup.py
+    jq '.python.requirements += ["./mine"]' "$manifest" >fabuild.json
+    fabuild build -q --since "node/$name" >/dev/null
+    echo 'EDITED = True' >mine/mine.py
+    measure 'fabuild after an edit' "fabuild build --since node/$name"
+}
+
 first_build
 packing
 small_change
+edit_own_code
 limit 'longest silence, seconds' "$(sort -g fabuild*.timing | tail -n 1 | cut -d ' ' -f 1)" 5
 printf '%s\n' "${results[@]}"
 [[ ${results[*]} != *MISSED* ]]

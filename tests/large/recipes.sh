@@ -57,6 +57,11 @@ def train(kind):
         optimizer.step()
     return x
 torch.testing.assert_close(train(DeepSpeedCPUAdam), train(torch.optim.AdamW), rtol=1e-4, atol=1e-4)'
+
+    edit_manifest '.python.requirements += ["tabulate"]'
+    expect 0 fabuild fetch
+    expect 0 unshare -rn fabuild compile --json
+    same "$(field '[.packages[].cached]')" '[true,true]'
 }
 
 test_upstream_flash_attn_builds_one_head_dim_into_a_wheel() {
