@@ -61,6 +61,8 @@ static struct digest result_key(const struct package_job *job)
     const struct lock_sdist *sdist = job->build.package->sdist;
     struct strvec inputs = {0};
     strvec_add(builder->arena, &inputs, FABUILD_VERSION, job->inputs.hex);
+    vec_each (package, &job->build.package->recipe.builds_against)
+        vec_push(builder->arena, &inputs, package->name);
     if (sdist)
         outputs_add_build_inputs(builder->arena, &inputs, &builder->lock.python, sdist);
     return step_key(&inputs);
@@ -250,8 +252,8 @@ static bool keep_result(const struct build_dir *build, const char *folder, struc
 static bool keep_uses(const struct package_job *job, struct error *err)
 {
     const struct build_dir *build = &job->build;
-    return !build->python ||
-           uses_save(build->builder, build_dir_path(build, BUILD_DIR_IMPORTS), job->uses, err);
+    return !build->python || uses_save(build->builder, &build->package->recipe,
+                                       build_dir_path(build, BUILD_DIR_IMPORTS), job->uses, err);
 }
 
 static bool open_python(struct build_dir *build, const struct artifacts *wheels, struct error *err)

@@ -100,11 +100,14 @@ bool uses_only_small_wheels(const struct builder *builder, const char *trace)
     return true;
 }
 
-bool uses_save(const struct builder *builder, const char *trace, const char *memo,
-               struct error *err)
+bool uses_save(const struct builder *builder, const struct recipe *recipe, const char *trace,
+               const char *memo, struct error *err)
 {
-    struct strvec names;
-    if (!read_trace(builder->arena, trace, &names, err))
+    struct strvec names = {0};
+    vec_each (package, &recipe->builds_against)
+        vec_push(builder->arena, &names, package->name);
+    strvec_sort(&names);
+    if (names.len == 0 && !read_trace(builder->arena, trace, &names, err))
         return false;
     struct digest used = hash_wheels(builder, &names);
     save(builder, memo, &used, &names);

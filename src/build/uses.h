@@ -14,9 +14,9 @@ struct artifacts uses_small_wheels(const struct builder *builder);
 /* Whether the list in `trace` names none of the others. */
 bool uses_only_small_wheels(const struct builder *builder, const char *trace);
 
-/* Writes `memo` from the list in `trace`. */
-bool uses_save(const struct builder *builder, const char *trace, const char *memo,
-               struct error *err);
+/* Writes `memo` from the recipe's own list, or else from that in `trace`. */
+bool uses_save(const struct builder *builder, const struct recipe *recipe, const char *trace,
+               const char *memo, struct error *err);
 
 /* Whether `memo` is there, and the lock still has just those packages. */
 bool uses_are_current(const struct builder *builder, const char *memo);

@@ -57,6 +57,7 @@ struct recipe {
     struct requirement package;
     struct requirement_list requires;       /* what it needs once built, and does not state */
     struct requirement_list build_requires; /* if any, in place of the package's own */
+    struct requirement_list builds_against; /* empty if the build is to show that */
 
     /* RECIPE_MAKE */
     const char *source;                 /* the name of one of the manifest's sources */

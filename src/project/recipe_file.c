@@ -63,6 +63,11 @@ static bool read_build_requires(struct reader *r, const char *text)
     return add_requirement(r, text, &r->recipe->build_requires);
 }
 
+static bool read_builds_against(struct reader *r, const char *text)
+{
+    return add_requirement(r, text, &r->recipe->builds_against);
+}
+
 static bool read_source(struct reader *r, const char *text)
 {
     return only_for(r, RECIPE_MAKE) && reader_file_name(r, text, &r->recipe->source);
@@ -179,6 +184,7 @@ static const struct key recipe_keys[] = {
     {"package", .read = read_package},
     {"requires", .read = read_requires, .list = true, .may_be_empty = true},
     {"build_requires", .read = read_build_requires, .list = true, .may_be_empty = true},
+    {"builds_against", .read = read_builds_against, .list = true},
     {"source", .read = read_source},
     {"commands", .read = read_command, .any = true, .list = true},
     {"patches", .read = read_patch, .list = true, .may_be_empty = true},

@@ -93,11 +93,18 @@ END
     built_with '[true,"1, False"]' helper==1 unrelated
     built_with '[false,"2, False"]' helper==2 unrelated
     built_with '[false,"2, True"]' helper==2 optional
+
+    echo '{"name": "kit", "kind": "python", "builds_against": ["Helper"]}' >kit.json
+    local recipes='["attention", "kit.json"]'
+    built_with '[false,"2, False"]' helper==2
+    built_with '[true,"2, False"]' helper==2 optional
+    built_with '[false,"1, True"]' helper==1 optional
 }
 
 # built_with [CACHED,TEXT] REQUIREMENT...
 built_with() {
     require "kit @ file://$PWD/files/kit-1.tar.gz" "${@:2}"
+    [[ -z ${recipes:-} ]] || sed -i "s/\"kernels\"/\"recipes\": $recipes, &/" fabuild.json
     expect 0 fabuild fetch
     expect 0 fabuild compile --json
     same "$(jq -c --rawfile text .fabuild/t/bundle/python/lib/python3.12/site-packages/kit.py \
