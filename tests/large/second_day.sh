@@ -111,10 +111,13 @@ built_with() {
         '[.packages[0].cached, $text]' "$OUT")" "$1"
 }
 
-# The first try is without it. One that looks for it in vain does not count.
+# As with transformers' "kernels", a plugin of light's looks for heavy in every build.
 test_a_folder_is_built_without_large_wheels_unless_it_looks_for_one() {
     mkdir heavy mine
     head -c 11000000 /dev/urandom >heavy/data
+    mkdir light light-1.dist-info
+    printf '[egg_info.writers]\nlight = light.plugin:write\n' >light-1.dist-info/entry_points.txt
+    printf 'import importlib.util\nimportlib.util.find_spec("heavy")\ndef write(*_): pass\n' >light/plugin.py
     module heavy 1 && module light 1
     cat >mine/setup.py <<'END'
 import importlib.util, setuptools
