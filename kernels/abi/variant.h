@@ -13,8 +13,9 @@
 enum { FAB_ANY_SM = 1000 };
 
 enum fab_trait {
-    FAB_TMA = 1 << 0,       /* a producer warpgroup loads through tensor maps */
-    FAB_PERSISTENT = 1 << 1 /* one block to a multiprocessor takes tile after tile */
+    FAB_TMA = 1 << 0,        /* a producer warpgroup loads through tensor maps */
+    FAB_PERSISTENT = 1 << 1, /* one block to a multiprocessor takes tile after tile */
+    FAB_WIDENS = 1 << 2      /* inputs are e4m3, and one more warpgroup widens V to fp16 */
 };
 
 enum fab_family {
@@ -95,7 +96,8 @@ struct fab_shape {
 
 FAB_CONSTEXPR int fab_threads(struct fab_shape s)
 {
-    return (s.warps + (fab_family_has(s.family, FAB_TMA) ? 4 : 0)) * FAB_WARP;
+    const int helpers = fab_family_has(s.family, FAB_TMA) + fab_family_has(s.family, FAB_WIDENS);
+    return (s.warps + 4 * helpers) * FAB_WARP;
 }
 
 /* Each kernel asserts that its own layout fits in this. */

@@ -36,7 +36,7 @@ static int32_t on_device[1]; /* only its address is used */
 
 static bool is_built_for(enum fab_family family, int sm, bool ptx)
 {
-    if (family == FAB_FAMILY_sm90)
+    if (fab_family_has(family, FAB_TMA))
         return sm == 90 && !ptx;
     return family == FAB_FAMILY_common || (family == FAB_FAMILY_sm75) == (sm == 75);
 }
