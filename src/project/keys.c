@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-const char *const manifest_dtypes[] = {"fp16", "bf16", NULL};
+const char *const manifest_dtypes[] = {"fp16", "bf16", "fp8", NULL};
 
 static bool major_minor(struct reader *r, const char *text, const char *example, const char **out)
 {
@@ -117,9 +117,9 @@ static bool read_dtype(struct reader *r, const char *text)
     return true;
 }
 
-static bool read_plain_version(struct reader *r, const char *text)
+static bool read_serving(struct reader *r, const char *text)
 {
-    return reader_bool(r, text, &r->manifest->kernels.plain_version);
+    return reader_bool(r, text, &r->manifest->kernels.serving);
 }
 
 static bool read_recipe(struct reader *r, const char *text)
@@ -173,7 +173,7 @@ static const struct key toolchain_keys[] = {
 static const struct key kernels_keys[] = {
     {"head_dims", .read = read_head_dim, .list = true},
     {"dtypes", .read = read_dtype, .list = true},
-    {"plain_version", .read = read_plain_version, .any = true},
+    {"serving", .read = read_serving, .any = true},
     {0},
 };
 

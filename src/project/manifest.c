@@ -37,8 +37,8 @@ void manifest_put_kernels(struct json_writer *json, const struct manifest *manif
         json_end(json);
     }
     json_put_strings(json, "dtypes", &manifest->kernels.dtypes);
-    if (manifest->kernels.plain_version)
-        json_put_bool(json, "plain_version", true);
+    if (!manifest->kernels.serving)
+        json_put_bool(json, "serving", false);
     json_end(json);
 }
 

@@ -8,7 +8,7 @@
 #include "target/platform.h"
 #include "target/sm.h"
 
-enum { MANIFEST_SCHEMA = 1, HEAD_DIM_MAX = 256 };
+enum { MANIFEST_SCHEMA = 1, HEAD_DIM_MAX = 512 };
 
 #define FROM_CONDA_FORGE "conda-forge"
 #define FROM_NVIDIA "nvidia"
@@ -129,8 +129,8 @@ struct manifest {
     } toolchain;
     struct {
         struct int_list head_dims; /* ascending; empty means all */
-        struct strvec dtypes;      /* "fp16", "bf16", in that order; never empty */
-        bool plain_version;
+        struct strvec dtypes;      /* "fp16", "bf16", "fp8", in that order; never empty */
+        bool serving;              /* the family of that name is built */
     } kernels;
     struct manifest_python python;
     struct strvec recipes;           /* as the manifest names them: by name or by path */

@@ -12,8 +12,10 @@ static void order_dtypes(struct arena *arena, struct manifest *manifest)
 {
     struct strvec asked = manifest->kernels.dtypes;
     manifest->kernels.dtypes = (struct strvec){0};
+    if (asked.len == 0)
+        strvec_add(arena, &asked, "fp16", "bf16");
     for (const char *const *dtype = manifest_dtypes; *dtype; dtype++)
-        if (asked.len == 0 || strvec_has(&asked, *dtype))
+        if (strvec_has(&asked, *dtype))
             vec_push(arena, &manifest->kernels.dtypes, *dtype);
 }
 
@@ -38,6 +40,7 @@ bool manifest_read(struct arena *arena, const char *path, const char *data, size
         .path = path,
         .dir = path_absolute(arena, path_dir(arena, path)),
         .target = {.cpu = "x86_64", .os = OS_LINUX},
+        .kernels.serving = true,
     };
     struct reader reader = {arena, path, manifest_keys, err, .manifest = out};
     if (!reader_run(&reader, data, len))
