@@ -68,6 +68,52 @@ START_TEST(masks_align_the_last_query_with_the_last_key)
 }
 END_TEST
 
+START_TEST(chunks_and_unused_tokens_go_by_position)
+{
+    struct attention a = paper_problem(4);
+    struct reference ref;
+    a.chunk = 2;
+    assert_weights(&a, 1, 1, 2, 0);
+    assert_weights(&a, 3, 0, 0, 5);
+    a.empty_lse_negative = true;
+    reference_compute(arena, &a, &ref);
+    ck_assert(ref.lse.values[0] == -INFINITY); /* position -1 is in no key's chunk */
+    a.chunk = a.window_right = 0;
+    a.q_unused[0] = 2;
+    assert_weights(&a, 0, 1, 2, 0);
+    a.k_unused[0] = 1;
+    assert_weights(&a, 0, 1, 0, 0);
+    ck_assert(attention_uses(&a, false, 1) && !attention_uses(&a, false, 2));
+}
+END_TEST
+
+START_TEST(a_sink_takes_weight_and_is_neither_scaled_nor_masked)
+{
+    struct attention a = paper_problem(4);
+    struct reference ref;
+    a.scale = 2;
+    a.window_right = 0;
+    a.sinks = (double[]){log(10)};
+    reference_compute(arena, &a, &ref);
+    ck_assert(ref.lse.values[0] == log(10) && ref.out.values[0] == 0);
+    ck_assert_double_eq_tol(ref.lse.values[3], log(40), 1e-14);
+    ck_assert_double_eq_tol(ref.out.values[3 * DIM + 2], 25. / 40, 1e-14);
+}
+END_TEST
+
+START_TEST(qv_and_the_descales_enter_the_scores)
+{
+    struct attention a = paper_problem(1);
+    struct reference ref;
+    a.qv = (double[DIM]){log(3), 0, log(2)};
+    assert_weights(&a, 0, 3, 2, 10);
+    a.qv = NULL;
+    a.descales = (double[]){4, 0.5, 3};
+    reference_compute(arena, &a, &ref);
+    ck_assert_double_eq_tol(ref.out.values[1], 3 * 4. / 30, 1e-14);
+}
+END_TEST
+
 START_TEST(dropout_scales_what_it_keeps_and_leaves_the_sum_alone)
 {
     struct attention a = paper_problem(1);
@@ -81,7 +127,7 @@ START_TEST(dropout_scales_what_it_keeps_and_leaves_the_sum_alone)
 }
 END_TEST
 
-/* dout . out, of which dq, dk and dv are the gradients. */
+/* dout . out + dlse . lse, of which dq, dk, dv and dsinks are the gradients. */
 static double loss(const struct attention *a)
 {
     struct arena scratch = {0};
@@ -90,6 +136,8 @@ static double loss(const struct attention *a)
     reference_compute(&scratch, a, &ref);
     for (int i = 0; i < a->q_tokens * a->heads * a->head_dim_v; i++)
         sum += a->dout[i] * ref.out.values[i];
+    for (int row = 0; a->dlse && row < a->q_tokens * a->heads; row++)
+        sum += a->dlse[row] * ref.lse.values[row];
     arena_free(&scratch);
     return sum;
 }
@@ -130,7 +178,12 @@ START_TEST(gradients_match_finite_differences)
         int q_rows = a->q_start[a->batch] * a->heads, k_rows = a->k_start[a->batch] * a->kv_heads;
         for (int i = 0; a->dropped && i < q_rows * a->max_keys; i++)
             a->dropped[i] = unit_random() % 4 == 0;
+        if (a->dropped) {
+            a->sinks = (double[]){1, -2, 0.5, 3};
+            a->dlse = a->dout + 1;
+        }
         reference_compute(arena, a, &ref);
+        assert_gradient(a, a->sinks, a->sinks ? a->heads : 0, ref.dsinks.values);
         assert_gradient(a, a->q, q_rows * a->head_dim, ref.dq.values);
         assert_gradient(a, a->k, k_rows * a->head_dim, ref.dk.values);
         assert_gradient(a, a->v, k_rows * a->head_dim_v, ref.dv.values);
@@ -276,6 +329,9 @@ START_TEST(the_comparison_rejects_one_wrong_value_and_a_nan)
 END_TEST
 
 UNIT_TESTS(scores_are_scaled_then_capped_then_biased, masks_align_the_last_query_with_the_last_key,
+           chunks_and_unused_tokens_go_by_position,
+           a_sink_takes_weight_and_is_neither_scaled_nor_masked,
+           qv_and_the_descales_enter_the_scores,
            dropout_scales_what_it_keeps_and_leaves_the_sum_alone,
            gradients_match_finite_differences, halves_round_to_the_nearest_even,
            inputs_are_exact_in_both_dtypes_even_once_rotated,
