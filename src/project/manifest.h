@@ -131,6 +131,8 @@ struct manifest {
         struct int_list head_dims; /* ascending; empty means all */
         struct strvec dtypes;      /* "fp16", "bf16", "fp8", in that order; never empty */
         bool serving;              /* the family of that name is built */
+        struct strvec interfaces;  /* "fa2", then any that are added: see interfaces.h */
+        bool plain_version;
     } kernels;
     struct manifest_python python;
     struct strvec recipes;           /* as the manifest names them: by name or by path */

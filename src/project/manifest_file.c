@@ -2,6 +2,7 @@
 #include "core/file.h"
 #include "core/log.h"
 #include "core/path.h"
+#include "project/interfaces.h"
 #include "project/reader.h"
 
 #include <errno.h>
@@ -53,7 +54,10 @@ bool manifest_read(struct arena *arena, const char *path, const char *data, size
     strvec_drop_repeats(arena, &out->python.pip_options);
     if (!out->toolchain.from)
         out->toolchain.from = manifest_default_from(out);
-    return out->recipes.len || manifest_add_recipe(arena, out, RECIPE_ATTENTION, err);
+    if (out->recipes.len == 0 && !manifest_add_recipe(arena, out, RECIPE_ATTENTION, err))
+        return false;
+    interfaces_settle(arena, out);
+    return true;
 }
 
 bool manifest_load(struct arena *arena, const char *path, struct manifest *out, struct error *err)
