@@ -32,7 +32,7 @@ static bool check(const struct library *library, fabattn_status status, struct e
 static bool is_known(const fabattn_kernel_info *info)
 {
     return (info->pass == FABATTN_FORWARD || info->pass == FABATTN_BACKWARD) &&
-           (info->dtype == FABATTN_FP16 || info->dtype == FABATTN_BF16);
+           info->dtype >= FABATTN_FP16 && info->dtype <= FABATTN_FP8;
 }
 
 bool library_kernels(struct arena *arena, const struct library *library, int device,

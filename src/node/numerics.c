@@ -15,12 +15,12 @@ struct trial {
     struct arena arena;
     const struct library *library;
     const struct scenario *scenario;
-    struct head_dims dims;
+    struct form form;
     struct problem problem;
     bool solved;
     struct reference ref;
-    struct stage stages[2][2]; /* by dtype and pass */
-    uint8_t *result;           /* the last run's image */
+    struct stage stages[FABATTN_FP8 + 1][2]; /* by dtype and pass */
+    uint8_t *result;                         /* the last run's image */
     size_t result_capacity;
 };
 
@@ -58,7 +58,7 @@ static bool run_stage(struct trial *trial, const struct stage *stage, struct gpu
  * must be the same for all kernels and GPUs. */
 static bool solve(struct trial *trial, struct gpu *gpu, fabattn_dtype dtype, struct error *err)
 {
-    problem_create(&trial->arena, &trial->problem, trial->scenario, trial->dims);
+    problem_create(&trial->arena, &trial->problem, trial->scenario, trial->form);
     struct attention *attention = &trial->problem.attention;
     if (attention->dropped) {
         struct stage stage;
@@ -85,14 +85,38 @@ static bool try_kernel(struct trial *trial, struct gpu *gpu, struct kernel_resul
            compare_results(stage, &trial->ref, trial->result, &kernel->worst, err);
 }
 
+static bool same_form(struct form a, struct form b)
+{
+    return a.qk == b.qk && a.v == b.v && a.latent == b.latent && a.fp8 == b.fp8;
+}
+
+struct forms VEC(struct form);
+
+static struct forms forms_needed(struct arena *arena, const struct library *library,
+                                 const struct scenario *scenario, const struct gpu_results *results)
+{
+    struct forms forms = {0};
+    vec_each (gpu, results) {
+        vec_each (kernel, &gpu->kernels) {
+            struct form form = scenario_form(scenario, &kernel->info, library->version());
+            bool needed = form.qk > 0;
+            vec_each (known, &forms)
+                needed = needed && !same_form(*known, form);
+            if (needed)
+                vec_push(arena, &forms, form);
+        }
+    }
+    return forms;
+}
+
 static void try_gpu(struct arena *arena, struct trial *trial, struct gpu *gpu,
                     struct gpu_result *result)
 {
     for (size_t i = 0; i < result->kernels.len; i++) {
         struct kernel_result *kernel = &result->kernels.items[i];
-        struct head_dims dims = scenario_head_dims(trial->scenario, &kernel->info);
+        struct form form = scenario_form(trial->scenario, &kernel->info, trial->library->version());
         struct error err;
-        if (kernel->failure || dims.qk != trial->dims.qk || dims.v != trial->dims.v)
+        if (kernel->failure || !same_form(form, trial->form))
             continue;
         if (gpu->lost) {
             kernel->failure = "not fully run, because an earlier kernel stopped the GPU";
@@ -100,12 +124,12 @@ static void try_gpu(struct arena *arena, struct trial *trial, struct gpu *gpu,
             continue;
         }
         log_debug("GPU %d: %s %s: %s, head dim %d", gpu->ordinal, kernel->info.name,
-                  half_name(kernel->info.dtype), trial->scenario->name, dims.qk);
+                  half_name(kernel->info.dtype), trial->scenario->name, form.qk);
         if (try_kernel(trial, gpu, kernel, &err))
             kernel->cases++;
         else
             kernel->failure = str_format(arena, "case \"%s\", head dim %d: %s",
-                                         trial->scenario->name, dims.qk, err.what);
+                                         trial->scenario->name, form.qk, err.what);
     }
 }
 
@@ -135,14 +159,12 @@ bool numerics_check(struct arena *arena, const struct library *library, struct d
      */
     node_reuse_memory(HEAP_BLOCK_MAX);
     for (size_t s = 0; s < scenario_count; s++) {
-        for (int qk = 8; qk <= FABATTN_MAX_HEAD_DIM; qk += 8) {
-            for (int v = 8; v <= qk; v += 8) {
-                struct trial trial = {
-                    .library = library, .scenario = &scenarios[s], .dims = {qk, v}};
-                for (size_t i = 0; i < results->len; i++)
-                    try_gpu(arena, &trial, &driver->gpus.items[i], &results->items[i]);
-                arena_free(&trial.arena);
-            }
+        struct forms forms = forms_needed(arena, library, &scenarios[s], results);
+        vec_each (form, &forms) {
+            struct trial trial = {.library = library, .scenario = &scenarios[s], .form = *form};
+            for (size_t i = 0; i < results->len; i++)
+                try_gpu(arena, &trial, &driver->gpus.items[i], &results->items[i]);
+            arena_free(&trial.arena);
         }
     }
     for (size_t i = 0; i < results->len; i++) {

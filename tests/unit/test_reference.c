@@ -29,6 +29,11 @@ static struct attention paper_problem(int queries)
     return a;
 }
 
+static struct form form_of(int qk, int v)
+{
+    return (struct form){.qk = qk, .v = v};
+}
+
 static void assert_weights(const struct attention *a, int query, double w0, double w1, double w2)
 {
     struct reference ref;
@@ -173,7 +178,7 @@ START_TEST(gradients_match_finite_differences)
     for (size_t s = 0; s < ARRAY_LEN(small); s++) {
         struct problem problem;
         struct reference ref;
-        problem_create(arena, &problem, &small[s], (struct head_dims){2 * DIM, DIM});
+        problem_create(arena, &problem, &small[s], form_of(2 * DIM, DIM));
         struct attention *a = &problem.attention;
         int q_rows = a->q_start[a->batch] * a->heads, k_rows = a->k_start[a->batch] * a->kv_heads;
         for (int i = 0; a->dropped && i < q_rows * a->max_keys; i++)
@@ -234,12 +239,52 @@ START_TEST(inputs_are_exact_in_both_dtypes_even_once_rotated)
     for (size_t s = 0; s < scenario_count; s++) {
         struct problem problem;
         const int d = FABATTN_MAX_HEAD_DIM;
-        problem_create(arena, &problem, &scenarios[s], (struct head_dims){d, d});
+        problem_create(arena, &problem, &scenarios[s], form_of(d, d));
         const struct attention *a = &problem.attention;
         ck_assert_int_eq(count_inexact(a->q, a->q_tokens * a->heads * d), 0);
         ck_assert_int_eq(count_inexact(a->k, a->k_tokens * a->kv_heads * d), 0);
         ck_assert_int_eq(count_inexact(a->dout, a->dout ? a->q_tokens * a->heads * d : 0), 0);
     }
+}
+END_TEST
+
+START_TEST(e4m3_is_as_its_standard_has_it)
+{
+    const struct {
+        float value;
+        uint8_t bits;
+    } known[] = {{1, 0x38},       {-448, 0xfe},    {0x1p-9F, 0x01}, {0x1p-6F, 0x08},
+                 {1.0625F, 0x38}, {1.1875F, 0x3a}, {480, 0x7f},     {INFINITY, 0x7f}};
+    for (size_t i = 0; i < ARRAY_LEN(known); i++)
+        ck_assert_uint_eq(fp8_from_float(known[i].value), known[i].bits);
+    for (int bits = 0; bits < UINT8_MAX; bits++)
+        ck_assert_uint_eq(fp8_from_float(fp8_to_float((uint8_t)bits)), bits);
+}
+END_TEST
+
+START_TEST(inputs_for_fp8_are_exact_in_it)
+{
+    const fabattn_kernel_info kernel = {
+        .dtype = FABATTN_FP8, .max_head_dim = 64, .features = FORWARD_ONLY};
+    int cases = 0, inexact = 0;
+    for (size_t s = 0; s < scenario_count; s++) {
+        struct form form = scenario_form(&scenarios[s], &kernel, FABATTN_VERSION);
+        struct problem problem;
+        if (!form.qk)
+            continue;
+        cases++;
+        ck_assert(form.qk % 16 == 0 && form.v % 16 == 0);
+        problem_create(arena, &problem, &scenarios[s], form);
+        const struct attention *a = &problem.attention;
+        const double *tensors[] = {a->q, a->k, a->v};
+        const int keys = a->k_tokens * a->kv_heads;
+        const int sizes[] = {a->q_tokens * a->heads * form.qk, keys * form.qk, keys * form.v};
+        for (size_t t = 0; t < ARRAY_LEN(tensors); t++)
+            for (const double *x = tensors[t]; x < tensors[t] + sizes[t]; x++)
+                inexact += isfinite(*x) && fp8_to_float(fp8_from_float((float)*x)) != *x;
+    }
+    ck_assert_int_gt(cases, scenario_count / 2);
+    ck_assert_int_eq(inexact, 0);
 }
 END_TEST
 
@@ -260,7 +305,7 @@ START_TEST(only_infinite_inputs_leave_a_result_open)
     for (size_t s = 0; s < scenario_count; s++) {
         struct problem problem;
         struct reference ref;
-        problem_create(arena, &problem, &scenarios[s], (struct head_dims){DIM, DIM});
+        problem_create(arena, &problem, &scenarios[s], form_of(DIM, DIM));
         const struct attention *a = &problem.attention;
         reference_compute(arena, a, &ref);
         int q_rows = a->q_tokens * a->heads, k_rows = a->k_tokens * a->kv_heads;
@@ -286,7 +331,7 @@ START_TEST(the_loosest_bounds_notice_any_one_lost_row)
     struct problem problem;
     struct reference ref;
     problem_create(arena, &problem, &scenarios[0],
-                   (struct head_dims){FABATTN_MAX_HEAD_DIM, FABATTN_MAX_HEAD_DIM});
+                   form_of(FABATTN_MAX_HEAD_DIM, FABATTN_MAX_HEAD_DIM));
     const struct attention *a = &problem.attention;
     reference_compute(arena, a, &ref);
     for (int row = 0; row < a->q_start[a->batch] * a->heads; row++)
@@ -304,7 +349,7 @@ static bool judge(fabattn_dtype dtype, float change)
     struct reference ref;
     struct stage stage;
     double worst = 0;
-    problem_create(arena, &problem, &scenario, (struct head_dims){DIM, DIM});
+    problem_create(arena, &problem, &scenario, form_of(DIM, DIM));
     reference_compute(arena, &problem.attention, &ref);
     stage_create(arena, &stage, &problem, NULL, dtype, STAGE_FORWARD);
     uint8_t *result = memcpy(arena_alloc(arena, stage.size, 1), stage.image, stage.size);
@@ -334,6 +379,7 @@ UNIT_TESTS(scores_are_scaled_then_capped_then_biased, masks_align_the_last_query
            qv_and_the_descales_enter_the_scores,
            dropout_scales_what_it_keeps_and_leaves_the_sum_alone,
            gradients_match_finite_differences, halves_round_to_the_nearest_even,
-           inputs_are_exact_in_both_dtypes_even_once_rotated,
-           only_infinite_inputs_leave_a_result_open, the_loosest_bounds_notice_any_one_lost_row,
+           inputs_are_exact_in_both_dtypes_even_once_rotated, e4m3_is_as_its_standard_has_it,
+           inputs_for_fp8_are_exact_in_it, only_infinite_inputs_leave_a_result_open,
+           the_loosest_bounds_notice_any_one_lost_row,
            the_comparison_rejects_one_wrong_value_and_a_nan)
