@@ -36,7 +36,7 @@ GOOD = {
         "q": Q, "k_cache": K, "v_cache": K, "k": NEW, "v": NEW, "cache_seqlens": ints(2),
     },
 }  # fmt: skip
-WIDE = half(1, 1, 1, 264)
+WIDE = half(1, 1, 1, 520)
 MISTAKES = {
     flash_attn_func: [
         ({"q": Q.float()}, "q must be fp16 or bf16, not torch.float32"),
@@ -47,12 +47,12 @@ MISTAKES = {
         ({"k": K[:1], "v": K[:1]}, "k must have shape (2, 32, 2, 16), not (1, 32, 2, 16)"),
         ({"v": K[:, 1:]}, "v must have shape (2, 32, 2, 16)"),
         ({"k": K[..., :8]}, "k must have shape (2, 32, 2, 16)"),
-        ({"v": half(2, 32, 2, 264)}, "v's head dim must be from 1 to 256, not 264"),
+        ({"v": half(2, 32, 2, 520)}, "v's head dim must be from 1 to 512, not 520"),
         ({"v": half()}, "v must be (batch, seqlen_k, kv_heads, head_dim_v); it is ()"),
         ({"q": Q[:1]}, "k must have shape (1, 32, 2, 16), not (2, 32, 2, 16)"),
         ({"alibi_slopes": [0.5] * 4}, "alibi_slopes must be a tensor, not list"),
         ({"q": Q[:, :, :3]}, "q's 3 heads are not a multiple of k's 2"),
-        ({"q": WIDE, "k": WIDE, "v": WIDE}, "head_dim must be from 1 to 256, not 264"),
+        ({"q": WIDE, "k": WIDE, "v": WIDE}, "head_dim must be from 1 to 512, not 520"),
         ({"k": K[:, :1].expand(2, 2**31, 2, 16)}, "k has a dimension longer than 2147483647"),
         ({"alibi_slopes": half(4)}, "alibi_slopes must be torch.float32"),
         ({"alibi_slopes": torch.zeros(1, 4)}, "alibi_slopes must have shape (2, 4)"),

@@ -1,10 +1,10 @@
 """What other libraries look for: names, signatures, and an import that needs nothing."""
 
-import importlib
 import inspect
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -68,7 +68,7 @@ def test_the_extension_has_two_names():
 
 @pytest.mark.parametrize("name", ["cute", "ops.triton.cross_entropy"])
 def test_what_frameworks_adopt_on_sight_is_absent(name):
-    assert importlib.util.find_spec(f"flash_attn.{name}") is None
+    assert not list(Path(flash_attn.__file__).parent.glob(f"{name.replace('.', '/')}*"))
 
 
 def test_selftest_names_a_missing_library(tmp_path):
