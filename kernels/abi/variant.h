@@ -40,6 +40,7 @@ enum fab_source {
     FAB_SOURCE_backward,
     FAB_SOURCE_backward_wide,
     FAB_SOURCE_append,
+    FAB_SOURCE_cross_entropy,
     FAB_SOURCE_setup,
     FAB_SOURCE_combine,
     FAB_SOURCE_probabilities,

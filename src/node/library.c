@@ -15,11 +15,18 @@ bool library_open(const char *bundle_root, struct library *library, struct error
         {"fabattn_version", &library->version},
         {0},
     };
-    struct arena scratch = {0};
-    bool ok = dynlib_open(path_join(&scratch, bundle_root, node_system.library), symbols, err);
-    arena_free(&scratch);
-    if (ok)
+    const struct dynlib_symbol later[] = {
+        {"fabattn_cross_entropy_forward", &library->cross_entropy[FABATTN_FORWARD]},
+        {"fabattn_cross_entropy_backward", &library->cross_entropy[FABATTN_BACKWARD]},
+        {0},
+    };
+    SCRATCH(scratch);
+    const char *path = path_join(scratch, bundle_root, node_system.library);
+    if (dynlib_open(path, symbols, err)) {
+        if (!dynlib_open(path, later, IGNORE_ERROR))
+            library->cross_entropy[FABATTN_FORWARD] = NULL;
         return true;
+    }
     error_wrap(err, "the attention library does not load");
     return error_hint(err, "%s", node_system.no_load_hint);
 }

@@ -103,6 +103,8 @@ static bool add_files(struct arena *arena, const struct contents *contents, stru
         {contents->outputs.program, contents_program(arena, contents), 0777, true},
         {library, library ? contents_library(arena, contents) : NULL, 0777, library},
         {path_join(arena, data, "kernels/include/fabattn.h"), "include/fabattn.h", 0666, library},
+        {path_join(arena, data, "kernels/include/fabattn_loss.h"), "include/fabattn_loss.h", 0666,
+         library},
         {path_join(arena, data, "src/pack/files/verify.sbatch"), "share/verify.sbatch", 0777,
          is_linux},
         {path_join(arena, data, "src/pack/files/NOTICE"), "share/licenses/NOTICE", 0666, true},

@@ -66,7 +66,7 @@ def test_the_extension_has_two_names():
         )
 
 
-@pytest.mark.parametrize("name", ["cute", "ops.triton.cross_entropy"])
+@pytest.mark.parametrize("name", ["cute"])
 def test_what_frameworks_adopt_on_sight_is_absent(name):
     assert not list(Path(flash_attn.__file__).parent.glob(f"{name.replace('.', '/')}*"))
 

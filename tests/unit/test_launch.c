@@ -1,6 +1,6 @@
 /* The attention library's host code, whole, over the fake driver in tests/standin. The tests know
  * the library by its public header and variants.def alone. */
-#include "fabattn.h"
+#include "fabattn_loss.h"
 #include "host/images.h"
 #include "standin/driver.h"
 #include "support/unit.h"
@@ -16,6 +16,8 @@
 #define BUILT_FOR_sm75(sm) ((sm) == 75)
 #define BUILT_FOR_sm80(sm) ((sm) >= 80)
 #define BUILT_FOR_sm90(sm) ((sm) == 90)
+#define BUILT_FOR_serving(sm) ((sm) == 90)
+#define BUILT_FOR_fp8(sm) false
 #define IMAGE(name, family, dtype, sm)                                                             \
     {BUILT_FOR_##family(sm) ? #name : "", dtype, sm,                                               \
      (const unsigned char *)".target sm_" #sm " .entry fab_" #name "(", false},
@@ -213,6 +215,52 @@ static void check_kernel(int device, const fabattn_kernel_info *info, int head_d
         check_map(&log->maps[i], &p);
 }
 
+static fabattn_loss_params loss_problem(int device)
+{
+    fabattn_loss_params p = FABATTN_LOSS_PARAMS_INIT;
+    p.device = device;
+    p.stream = STREAM;
+    p.dtype = FABATTN_LOGITS_BF16;
+    p.rows = 5;
+    p.logits_stride = p.dlogits_stride = p.classes = 50257;
+    p.logits = p.dlogits = address(1);
+    p.labels = address(2);
+    p.dlosses = p.losses = p.lse = address(3);
+    return p;
+}
+
+START_TEST(cross_entropy_is_one_launch_on_every_gpu_or_a_named_refusal)
+{
+    load_driver("standin", "12040");
+    for (int device = 0; device < DEVICES; device++) {
+        const fabattn_loss_params p = loss_problem(device);
+        ck_assert_int_eq(fabattn_cross_entropy_forward(&p), FABATTN_OK);
+        ck_assert_int_eq(fabattn_cross_entropy_backward(&p), FABATTN_OK);
+        const struct standin_launch *last = &driver_log()->launches[2 * device + 1];
+        ck_assert(str_eq(last->symbol, "fab_cross_entropy") && last->device == device &&
+                  last->stream == STREAM);
+    }
+    const char *const causes[] = {"label_smoothing", "total_classes", "labels is NULL",
+                                  "strides",         "overlap",       "aligned"};
+    fabattn_loss_params wrong[ARRAY_LEN(causes)], empty = FABATTN_LOSS_PARAMS_INIT;
+    for (size_t i = 0; i < ARRAY_LEN(wrong); i++)
+        wrong[i] = loss_problem(0);
+    wrong[0].label_smoothing = 1.5F;
+    wrong[1].first_class = 1;
+    wrong[2].labels = NULL;
+    wrong[3].dlogits_stride++;
+    wrong[4].dlogits_stride = 0;
+    wrong[5].logits = (char *)address(1) + 1;
+    for (size_t i = 0; i < ARRAY_LEN(wrong); i++) {
+        ck_assert_int_eq(fabattn_cross_entropy_backward(&wrong[i]), FABATTN_ERROR_INVALID);
+        assert_has(fabattn_last_error(), causes[i]);
+    }
+    empty.classes = 1;
+    ck_assert_int_eq(fabattn_cross_entropy_forward(&empty), FABATTN_OK);
+    ck_assert_int_eq(driver_log()->launch_count, 2 * DEVICES);
+}
+END_TEST
+
 START_TEST(every_row_is_launched_as_the_driver_allows)
 {
     load_driver("standin", "12040");
@@ -227,7 +275,8 @@ START_TEST(every_row_is_launched_as_the_driver_allows)
             }
     }
     for (size_t i = 0; i < ARRAY_LEN(table); i++)
-        ck_assert_msg(table[i].launched, "no form of call launches %s", table[i].name);
+        ck_assert_msg(table[i].launched || str_eq(table[i].name, "cross_entropy"),
+                      "no form of call launches %s", table[i].name);
 }
 END_TEST
 
@@ -406,7 +455,8 @@ START_TEST(each_failing_driver_call_is_reported_and_the_next_call_works)
 }
 END_TEST
 
-UNIT_TESTS(every_row_is_launched_as_the_driver_allows,
+UNIT_TESTS(cross_entropy_is_one_launch_on_every_gpu_or_a_named_refusal,
+           every_row_is_launched_as_the_driver_allows,
            a_problem_with_nothing_in_it_is_no_empty_grid_or_map,
            the_largest_strides_that_are_accepted_can_be_mapped,
            strides_that_no_tensor_map_can_hold_are_refused_with_a_way_out,
