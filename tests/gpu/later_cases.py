@@ -11,6 +11,7 @@ import torch
 
 import cases
 import inputs
+from flash_attn import fabattn
 
 FP8 = torch.float8_e4m3fn
 ODD_PAGES = (1, 3, 8, 24, 48)
@@ -243,6 +244,15 @@ FEATURES = {
     "fp8_paged": _fp8_paged,
     "latent": _latent,
 }
+
+
+def is_built(case):
+    kernels = fabattn.kernels(0)
+    if getattr(case, "latent", False):
+        return any(k.dtype == case.dtype and "latent" in k.features for k in kernels)
+    if case.kernel_dtype() == FP8:
+        return any(k.dtype == FP8 and k.min_head_dim <= case.d <= k.max_head_dim for k in kernels)
+    return case.d in cases.built_head_dims(kernels, case.dtype)
 
 
 def aimed_at(kernel):

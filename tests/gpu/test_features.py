@@ -5,7 +5,6 @@ import math
 import pytest
 import torch
 
-import cases
 import later_cases
 from flash_attn import fabattn
 from interfaces import fa3
@@ -21,20 +20,11 @@ RUNS = [
 ]
 
 
-def is_built(case):
-    kernels = fabattn.kernels(0)
-    if getattr(case, "latent", False):
-        return any(k.dtype == case.dtype and "latent" in k.features for k in kernels)
-    if case.kernel_dtype() == FP8:
-        return any(k.dtype == FP8 and k.min_head_dim <= case.d <= k.max_head_dim for k in kernels)
-    return case.d in cases.built_head_dims(kernels, case.dtype)
-
-
 @pytest.mark.parametrize(("feature", "prefix"), RUNS)
 def test_feature(feature, prefix, device, pytestconfig, record_property):
     count = math.ceil(pytestconfig.getoption("cases") * CASES_A_FEATURE)
     drawn = [*map(later_cases.FEATURES[feature], pytestconfig.getoption("case") or range(count))]
-    runnable = list(filter(is_built, drawn))
+    runnable = list(filter(later_cases.is_built, drawn))
     if not runnable or prefix not in prefixes():
         pytest.skip("the library has no such kernels for this GPU")
     sweep = Sweep(device)

@@ -6,10 +6,12 @@ import pytest
 import torch
 from torch.func import grad, vmap
 
+import later_cases
 import reference
 from calls import assert_close, both_passes, integers, needs_operators
 from flash_attn import fabattn
 from interfaces import fa3, fa4
+from sweep import Sweep
 from test_dtensor import needs_dtensor, on_ranks  # noqa: F401
 from test_operators import Watcher
 from test_wrappers import Plain
@@ -37,6 +39,24 @@ def test_an_observed_call_has_the_gradients_of_sinks_and_lse(deterministic, oper
         got = both_passes(loss, operands, weights)
     assert_close(got, both_passes(loss, operands, weights))
     assert [operator._opname for operator, _ in watcher.calls] == ["forward", "backward"]
+
+
+@needs_operators
+@pytest.mark.parametrize(
+    "feature", ["seqused", "sinks", "chunk", "packed_append", "fp8_paged", "latent"]
+)
+def test_a_feature_through_the_operators(feature, device):
+    drawn = [later_cases.FEATURES[feature](number) for number in range(60)]
+    small = [c for c in drawn if 0 < c.heads * max(c.q) * max(c.k) < 10_000]
+    runnable = [case for case in small if device.type == "cpu" or later_cases.is_built(case)][:6]
+    if not runnable:
+        pytest.skip("the library has no such kernels for this GPU")
+    sweep = Sweep(device)
+    with Watcher() as watcher:
+        for case in runnable:
+            sweep.run(case, [(None, None)])
+    sweep.check()
+    assert len(watcher.calls) >= len(runnable)
 
 
 def test_each_sample_has_its_own_gradient_of_the_sinks(operands):

@@ -209,8 +209,12 @@ def _check_kinds(direction: int, options: Options, tensors: Tensors) -> None:
     if q.dtype not in dtypes:
         served = "fp16, bf16 or float8_e4m3fn" if FP8 in dtypes else "fp16 or bf16"
         raise ArgumentError(f"q must be {served}, not {q.dtype}: cast it, or use autocast")
-    if direction == BACKWARD and (q.dtype == FP8 or options.chunk > 0):
-        cause = "attention_chunk" if options.chunk > 0 else "FP8"
+    if options.chunk < 0:
+        raise ArgumentError(
+            f"attention_chunk must be positive, or 0 for none; it is {options.chunk}"
+        )
+    if direction == BACKWARD and (q.dtype == FP8 or options.chunk):
+        cause = "attention_chunk" if options.chunk else "FP8"
         raise ArgumentError(f"attention with {cause} has no backward pass")
     if q.device.type != _problem.DEVICE_TYPE:
         raise ArgumentError(f"q must be on a CUDA device, not on {q.device}")
@@ -243,7 +247,7 @@ def _constant_params(options: Options, tensors: Tensors) -> Params:
     p.window_left = options.window_left if 0 <= options.window_left <= _INT32_MAX else -1
     p.window_right = options.window_right if 0 <= options.window_right <= _INT32_MAX else -1
     p.num_splits = 0 if backward else max(-1, min(options.num_splits, _INT32_MAX))
-    p.chunk = max(0, min(options.chunk, _INT32_MAX))
+    p.chunk = min(options.chunk, _INT32_MAX)
     p.empty_lse_negative = _problem.blind_lse(options) < 0
     p.deterministic = bool(options.deterministic)
     p.rotary_interleaved = bool(options.rotary_interleaved)
