@@ -1,4 +1,4 @@
-"""Other libraries with the wheels installed. `make test-wheel` runs it, and `make test` does not."""
+"""Other libraries with the wheels installed. Only `make test-wheel` runs it."""
 
 import ast
 import importlib
@@ -118,8 +118,10 @@ def test_megatron_calls_fa3_with_packed_queries_and_pages(randn):
 
     q, (k, v) = randn(5, 2, 64), randn(2, 3, 16, 2, 64)
     offsets, used, table = (integers(values, q.device) for values in ([0, 5], [20], [[2, 0]]))
+    config = types.SimpleNamespace(attn_logit_softcapping=None)
+    layer = types.SimpleNamespace(batch_invariant_mode=False, config=config)
     out = Attention._flash_attention_3_forward_wrapper(
-        types.SimpleNamespace(batch_invariant_mode=False), q, k, v, 5, 20, offsets, used, table, None
-    )  # fmt: skip
+        layer, q, k, v, 5, 20, offsets, used, table, None
+    )
     k, v = (t[table[0]].flatten(0, 1)[None, :20].double() for t in (k, v))
     assert_close(out, reference.attention(q[None].double(), k, v, causal=True)[0][0])

@@ -39,6 +39,12 @@ def small_cases(count, generate=cases.generate, work=2e6):
     ]
 
 
+def small_cases_of(feature):
+    if "fp8" in feature and torch.__version__ < "2.4":
+        pytest.skip("this torch cannot fill FP8 tensors with NaN")
+    return small_cases(60, later_cases.FEATURES[feature], 5e6)
+
+
 def test_the_sweeps_small_cases():
     sweep = Sweep("cpu")
     for case in small_cases(900):
@@ -51,7 +57,7 @@ def test_the_sweeps_small_cases():
 @pytest.mark.parametrize("feature", [name for name in later_cases.FEATURES if "hard" not in name])
 def test_a_features_small_cases(feature):
     sweep = Sweep("cpu")
-    for case in small_cases(60, later_cases.FEATURES[feature], 5e6):
+    for case in small_cases_of(feature):
         sweep.run(case, [(None, None)])
     assert sweep.count >= 8
     assert not sweep.failures, sweep.report()
@@ -75,7 +81,7 @@ def test_the_sweep_notices_an_ignored_feature(feature, field, monkeypatch, libra
 
     monkeypatch.setattr(library, "_run", without_field)
     sweep = Sweep("cpu")
-    for case in small_cases(60, later_cases.FEATURES[feature], 5e6):
+    for case in small_cases_of(feature):
         sweep.run(case, [(None, None)])
         if sweep.failures:
             return
