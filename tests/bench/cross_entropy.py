@@ -15,6 +15,7 @@ SHAPES = [
     (8192, 131072, torch.bfloat16),
     (8192, 50257, torch.bfloat16),
     (4096, 131072, torch.float32),
+    (1024, 131072, torch.bfloat16),
     (128, 131072, torch.bfloat16),
 ]
 CONTENDERS = {
@@ -45,6 +46,7 @@ def main():
             logits = torch.randn(rows, classes, device=DEVICE, dtype=dtype, requires_grad=True)
             calls[name] = functools.partial(step, function, logits, labels)
         sizes = {name: extra_bytes(call) / logits.nbytes for name, call in calls.items()}
+        race(calls, rounds=2)  # to warm up
         # For `race`, a name that is no peer's is a prefix of attention kernels, which none runs.
         seconds = race(calls, rounds=5, queued=True)
         cells = (f"{seconds[name] * 1e6:,.0f} ({sizes[name]:.1f})" for name in calls)

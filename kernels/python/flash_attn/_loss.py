@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from ctypes import c_float, c_int32, c_int64, c_uint32, c_void_p
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _launch, _library, _storage
+from . import _dispatch, _launch, _library, _storage
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)  # indexed by fabattn_logits
+Results = tuple[Tensor, Tensor, Tensor]
 
 
 class Params(ctypes.Structure):
@@ -57,7 +59,7 @@ _OPTIONS = {
 def _launch_pass(
     name: str, options: tuple[float, ...], tensors: dict[str, Tensor], **fields: int
 ) -> None:
-    """Logits and dlogits have rows without gaps. The other tensors are contiguous."""
+    """`tensors` are the inputs. The logits have rows without gaps, and the rest are contiguous."""
     logits, device = tensors["logits"], tensors["logits"].device.index or 0
     for field, tensor in tensors.items():
         if not _storage.has_storage(tensor):
@@ -88,19 +90,26 @@ def _readable(logits: Tensor) -> Tensor:
     return logits if has_plain_rows(logits) else logits.contiguous()
 
 
-def _empty_results(logits: Tensor, *_: Any) -> Tensor:
-    return logits.new_empty((3, logits.shape[0]), dtype=torch.float32)
+def _empty_results(logits: Tensor, *_: Any) -> Results:
+    lse = logits.new_empty(logits.shape[0], dtype=torch.float32)
+    return lse, torch.empty_like(lse), torch.empty_like(lse)
 
 
-def _forward(logits: Tensor, labels: Tensor, given_lse: Tensor | None, *options: float) -> Tensor:
-    """Returns lse, losses and z_losses, as the rows of one tensor."""
-    results = _empty_results(logits)
-    tensors = dict(zip(("lse", "losses", "z_losses"), results))
+def _forward(logits: Tensor, labels: Tensor, given_lse: Tensor | None, *options: float) -> Results:
+    """Returns lse, losses and z_losses."""
+    lse, losses, z_losses = _empty_results(logits)
     if given_lse is not None:
-        tensors["lse"].copy_(given_lse)
-    tensors.update(logits=_readable(logits), labels=labels.contiguous())
-    _launch_pass("forward", options, tensors, lse_given=given_lse is not None)
-    return results
+        lse.copy_(given_lse)
+    _launch_pass(
+        "forward",
+        options,
+        {"logits": _readable(logits), "labels": labels.contiguous()},
+        lse_given=given_lse is not None,
+        lse=lse.data_ptr(),
+        losses=losses.data_ptr(),
+        z_losses=z_losses.data_ptr(),
+    )
+    return lse, losses, z_losses
 
 
 def _empty_gradient(logits: Tensor, *_: Any) -> Tensor:
@@ -111,8 +120,10 @@ def _write_gradient(
     dlogits: Tensor, logits: Tensor, labels: Tensor, lse: Tensor, dlosses: Tensor, *options: float
 ) -> None:
     rows = {"labels": labels.contiguous(), "lse": lse.contiguous(), "dlosses": dlosses.contiguous()}
-    tensors = {"logits": _readable(logits), "dlogits": dlogits, **rows}
-    _launch_pass("backward", options, tensors, dlogits_stride=dlogits.stride(0))
+    tensors = {"logits": _readable(logits), **rows}
+    _launch_pass(
+        "backward", options, tensors, dlogits=dlogits.data_ptr(), dlogits_stride=dlogits.stride(0)
+    )
 
 
 def _backward(logits: Tensor, *arguments: Any) -> Tensor:
@@ -125,25 +136,34 @@ def _backward_in_place(logits: Tensor, *arguments: Any) -> None:
     _write_gradient(logits, logits, *arguments)
 
 
+_SCALARS = ", ".join(f"{kind} {name}" for name, kind in _OPTIONS.items())
+_BACKWARD = f"logits, Tensor labels, Tensor lse, Tensor dlosses, {_SCALARS})"
+# Each one's schema, what runs it, and what gives only its results' shapes.
+_OPERATORS: dict[str, tuple[str, Callable[..., Any], Callable[..., Any]]] = {
+    "cross_entropy_forward": (
+        f"(Tensor logits, Tensor labels, Tensor? lse, {_SCALARS}) -> (Tensor, Tensor, Tensor)",
+        _forward,
+        _empty_results,
+    ),
+    "cross_entropy_backward": (f"(Tensor {_BACKWARD} -> Tensor", _backward, _empty_gradient),
+    "cross_entropy_backward_": (
+        f"(Tensor(a!) {_BACKWARD} -> ()",
+        _backward_in_place,
+        lambda *_: None,
+    ),
+}
+
+
+def call(name: str, tensors: tuple[Any, ...], options: tuple[float, ...]) -> Any:
+    """Runs an operator. An eager call on plain tensors goes round the dispatcher."""
+    if tensors[0].is_meta or _dispatch.observed([t for t in tensors if t is not None]):
+        return getattr(torch.ops.flash_attn, name)(*tensors, *options)
+    return _OPERATORS[name][1](*tensors, *options)
+
+
 def _register() -> torch.library.Library:
     library = torch.library.Library("flash_attn", "FRAGMENT")
-    options = ", ".join(f"{kind} {name}" for name, kind in _OPTIONS.items())
-    backward = f"logits, Tensor labels, Tensor lse, Tensor dlosses, {options})"
-    for name, schema, real, fake in (
-        (
-            "cross_entropy_forward",
-            f"(Tensor logits, Tensor labels, Tensor? lse, {options}) -> Tensor",
-            _forward,
-            _empty_results,
-        ),
-        ("cross_entropy_backward", f"(Tensor {backward} -> Tensor", _backward, _empty_gradient),
-        (
-            "cross_entropy_backward_",
-            f"(Tensor(a!) {backward} -> ()",
-            _backward_in_place,
-            lambda *_: None,
-        ),
-    ):
+    for name, (schema, real, fake) in _OPERATORS.items():
         library.define(name + schema)
         library.impl(name, real, "CompositeExplicitAutograd")
         library.impl(name, fake, "Meta")

@@ -71,15 +71,12 @@ class CrossEntropyLoss(torch.autograd.Function):
         if smoothing != 0 or logit_scale != 1:
             precomputed_lse = None
         ctx.options = (smoothing, logit_scale, lse_square_scale, ignore_index, first, total)
-        results = torch.ops.flash_attn.cross_entropy_forward(
-            logits, labels, precomputed_lse, *ctx.options
-        )
+        tensors = (logits, labels, precomputed_lse)
+        lse, losses, z_losses = _loss.call("cross_entropy_forward", tensors, ctx.options)
         if process_group is not None and total > classes:
             kept = (labels != ignore_index) & (labels >= 0) & (labels < total)
-            lse, losses, z_losses = _join_shards(results[:2], kept, lse_square_scale, process_group)
-        else:
-            # Autograd would let nobody change a view in place.
-            lse, losses, z_losses = results[0], results[1].clone(), results[2].clone()
+            own = torch.stack((lse, losses))
+            lse, losses, z_losses = _join_shards(own, kept, lse_square_scale, process_group)
         ctx.save_for_backward(logits, labels, lse)
         ctx.mark_non_differentiable(z_losses)
         ctx.in_place = (
@@ -91,7 +88,7 @@ class CrossEntropyLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dlosses: Tensor, _dz_losses: Tensor) -> tuple[Tensor | None, ...]:
         logits, labels, lse = ctx.saved_tensors
-        arguments = (labels, lse, dlosses, *ctx.options)
+        rows = (labels, lse, dlosses)
         if torch.is_grad_enabled() and not _problem.is_compiling():
             raise RuntimeError(
                 "cross_entropy_loss has no second derivative; leave create_graph off"
@@ -100,9 +97,9 @@ class CrossEntropyLoss(torch.autograd.Function):
             raise RuntimeError("inplace_backward has overwritten the logits, so it runs only once")
         if ctx.in_place:
             ctx.overwritten, dlogits = True, logits.detach()
-            torch.ops.flash_attn.cross_entropy_backward_(dlogits, *arguments)
+            _loss.call("cross_entropy_backward_", (dlogits, *rows), ctx.options)
         else:
-            dlogits = torch.ops.flash_attn.cross_entropy_backward(logits, *arguments)
+            dlogits = _loss.call("cross_entropy_backward", (logits, *rows), ctx.options)
         return dlogits, *[None] * 8
 
 
