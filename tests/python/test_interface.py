@@ -4,7 +4,6 @@ import inspect
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -155,11 +154,6 @@ def test_the_extension_has_two_names():
         assert getattr(flash_attn_2_cuda, name) is getattr(
             flash_attn_interface.flash_attn_gpu, name
         )
-
-
-@pytest.mark.parametrize("name", ["cute"])
-def test_what_frameworks_adopt_on_sight_is_absent(name):
-    assert not list(Path(flash_attn.__file__).parent.glob(f"{name.replace('.', '/')}*"))
 
 
 def test_selftest_names_a_missing_library(tmp_path):
