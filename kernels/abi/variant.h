@@ -37,6 +37,7 @@ FAB_CONSTEXPR int fab_family_has(enum fab_family family, enum fab_trait trait)
 
 enum fab_source {
     FAB_SOURCE_forward,
+    FAB_SOURCE_forward_wide,
     FAB_SOURCE_backward,
     FAB_SOURCE_backward_wide,
     FAB_SOURCE_append,
@@ -45,6 +46,7 @@ enum fab_source {
     FAB_SOURCE_combine,
     FAB_SOURCE_probabilities,
     FAB_SOURCE_prepare,
+    FAB_SOURCE_sink_gradient,
     FAB_SOURCE_finish,
     FAB_SOURCE_sum_parts
 };
@@ -54,7 +56,8 @@ enum {
     FAB_SOFTCAP = FABATTN_FEATURE_SOFTCAP,
     FAB_DROPOUT = FABATTN_FEATURE_DROPOUT,
     FAB_PLAIN = FAB_SOFTCAP | FABATTN_FEATURE_CACHE,
-    FAB_SERVING = FAB_PLAIN | FABATTN_FEATURE_PAGED | FABATTN_FEATURE_SPLIT,
+    FAB_SERVING = FAB_PLAIN | FABATTN_FEATURE_PAGED | FABATTN_FEATURE_SPLIT | FABATTN_FEATURE_CHUNK,
+    FAB_LATENT = FAB_SERVING | FABATTN_FEATURE_LATENT,
     FAB_TRAINING = FAB_SOFTCAP | FAB_DROPOUT | FABATTN_FEATURE_ALIBI,
     FAB_ALL = FAB_TRAINING | FAB_SERVING
 };
