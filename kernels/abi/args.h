@@ -18,8 +18,8 @@ enum {
     FAB_COMBINE_COLUMNS = 32,
     /* Blocks of the setup kernel that list tiles: those of queries, and those of keys. */
     FAB_LISTING_BLOCKS = 2,
-    /* Split-KV aims at this many tiles for each block that the GPU runs at once. */
-    FAB_TILES_PER_WORKER = 4
+    /* Split-KV makes at most this many parts for each block that the GPU runs at once. */
+    FAB_MOST_PARTS_PER_WORKER = 6
 };
 
 /* n / d is (umulhi(n, magic) + n) >> shift, for n below 2^31. */

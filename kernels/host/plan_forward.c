@@ -53,8 +53,7 @@ static void pack_heads(struct fab_plan *plan, const fabattn_params *p,
     plan->query_tiles.tile_rows = shape->tile_m / unit * (unit / plan->pack);
 }
 
-/* Lets the scheduler cut what it lists, and gives the slots that this may add. It cuts a sequence
- * only if that makes 1.5 parts of the size it aims at, which bounds the parts of all together. */
+/* Lets the scheduler cut what it lists, and gives the slots that this may add. */
 static int64_t let_scheduler_cut(struct fab_plan *plan, const fabattn_params *p, int64_t blocks,
                                  int workers)
 {
@@ -67,7 +66,7 @@ static int64_t let_scheduler_cut(struct fab_plan *plan, const fabattn_params *p,
     split->workers = workers;
     if (split->most_parts == 1)
         return 0;
-    const int64_t slots = FAB_TILES_PER_WORKER * workers * 3 / 2 / tiles->heads + 2;
+    const int64_t slots = FAB_MOST_PARTS_PER_WORKER * workers / tiles->heads + 2;
     split->room = (int)fab_min(slots * queries, fab_query_rows(p) * split->most_parts);
     return slots;
 }
