@@ -11,7 +11,6 @@ LABELS = {
     "sm80": "fabattn, SM 8.0 code",
     "cudnn": "cuDNN",
     "flash": "SDPA flash",
-    "efficient": "SDPA efficient",
     "sdpa": "SDPA",
     "fa3": "FlashAttention-3",
     "best": "best peer",
@@ -19,7 +18,7 @@ LABELS = {
     "baseline:sm80": "baseline, SM 8.0 code",
 }
 COLOURS = {"default": "#0072b2", "sm80": "#8cc8ea", "cudnn": "#d55e00", "flash": "#f2bf80"}
-PEERS = ("fa3", "cudnn", "flash", "efficient")
+PEERS = ("fa3", "cudnn", "flash")
 BASELINE = "baseline:"  # in front of a path, for that path in another library
 MISSING = "n/a"
 
@@ -150,8 +149,7 @@ def _workload_pass(direction, cells):
             line.append(f"{mark}{row[name]:,.{int(row[name] < 100)}f}" if name in row else MISSING)
         line += [spelled(column[cell["name"]], ".2f") for column in speedups]
         path, kernel = next(iter(cell["kernels"].items()), (None, MISSING))
-        rate = cell["bytes"] / row[path] / 1e3 if path and "bytes" in cell else None
-        line += [spelled(rate, ",.0f")] * reads
+        line += [spelled(path and cell["bytes"] / row[path] / 1e3, ",.0f")] if reads else []
         rows.append([*line, spelled(cell.get("difference"), ".0e"), kernel])
     notes = ["GB/s"] * reads + ["Differs by", "Kernel"]
     for title, *values in zip(("geometric mean", "worst"), *map(_summary, speedups)):
@@ -184,7 +182,6 @@ SECTIONS = {
     "varlen": ("Packed sequences of 100 to 8,000 tokens, TFLOP/s", varlen),
     "training": ("Training at real models' shapes, microseconds", workloads),
     "serving": ("Serving, microseconds", workloads),
-    "wide": ("Head dims past 256, microseconds", workloads),
     "random-training": ("Training at shapes drawn at random, microseconds", workloads),
     "random-serving": ("Serving batches drawn at random, microseconds", workloads),
     "host": (
@@ -198,10 +195,6 @@ SECTIONS = {
     "llama": (
         "A Llama of 1.2B parameters in transformers, milliseconds",
         functools.partial(two_times, "milliseconds", "default", "sdpa"),
-    ),
-    "batching": (
-        "That Llama in transformers' continuous batching, generated tokens a second",
-        functools.partial(two_times, "tokens a second", "default", "sdpa"),
     ),
 }
 
