@@ -138,20 +138,13 @@ static const struct run_time_need {
     {"flashinfer-python", "FlashInfer needs nvcc for its kernels", true},
 };
 
-static bool is_locked(const struct lock_python *python, const char *name)
-{
-    vec_each (sdist, &python->sdists)
-        if (str_eq(sdist->dist.name, name))
-            return true;
-    return artifact_named(&python->wheels, name);
-}
-
 static void note_run_time_needs(const struct contents *contents)
 {
     const struct manifest_python *python = &contents->manifest->python;
+    struct artifacts dists = lock_list_dists(contents->arena, &contents->lock.python);
     for (size_t i = 0; !python->wheelhouse && i < ARRAY_LEN(run_time_needs); i++) {
         const struct run_time_need *need = &run_time_needs[i];
-        if (is_locked(&contents->lock.python, need->package) &&
+        if (artifact_named(&dists, need->package) &&
             !(need->nvcc ? python->nvcc : python->compiler))
             log_info("note: at run time, %s; if the nodes have none, set \"python.compiler\" to %s",
                      need->what, need->nvcc ? "\"" COMPILER_CUDA "\"" : "true");

@@ -20,19 +20,12 @@ static const struct {
     {"transformer-engine", "2.10", "2.14"},
 };
 
-static const struct artifact *find_locked(const struct lock_python *locked, const char *package)
-{
-    vec_each (sdist, &locked->sdists)
-        if (str_eq(sdist->dist.name, package))
-            return &sdist->dist;
-    return artifact_named(&locked->wheels, package);
-}
-
 void wheels_follow_lock(struct arena *arena, struct manifest *manifest,
                         const struct lock_python *locked)
 {
+    struct artifacts dists = lock_list_dists(arena, locked);
     for (size_t i = 0; !manifest->kernels.plain_version && i < ARRAY_LEN(strict_consumers); i++) {
-        const struct artifact *consumer = find_locked(locked, strict_consumers[i].package);
+        const struct artifact *consumer = artifact_named(&dists, strict_consumers[i].package);
         if (!consumer || version_compare(consumer->version, strict_consumers[i].first) < 0 ||
             version_compare(version_series(arena, consumer->version), strict_consumers[i].last) > 0)
             continue;
