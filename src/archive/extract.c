@@ -218,16 +218,20 @@ static bool extract_conda_part(struct extraction *job, struct archive *outer,
     return ok;
 }
 
+static bool has_magic(int fd, const char magic[2])
+{
+    char start[2];
+    return pread(fd, start, sizeof start, 0) == sizeof start &&
+           memcmp(start, magic, sizeof start) == 0;
+}
+
 /* libarchive drops a zip file's UTF-8 name that the thread's locale cannot spell. A tarball is read
  * in the C locale, where its names stay the bytes that they are. */
 static bool extract_entries(struct extraction *job, struct archive *reader, int fd,
                             struct error *err)
 {
-    char magic[2];
     locale_t utf8 = NULL;
-    if (pread(fd, magic, sizeof magic, 0) == sizeof magic &&
-        memcmp(magic, "PK", sizeof magic) == 0 &&
-        !(utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL)))
+    if (has_magic(fd, "PK") && !(utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL)))
         utf8 = newlocale(LC_CTYPE_MASK, "en_US.UTF-8", NULL);
     locale_t before = uselocale(utf8);
     bool ok = each_entry(job, reader, extract_entry, err);
@@ -263,6 +267,8 @@ static bool extract_file(struct extraction *job, int fd, struct error *err)
 static bool extract_ours_first(struct arena *arena, struct extraction *job, int fd,
                                struct error *err)
 {
+    if (!has_magic(fd, "\x1f\x8b"))
+        return extract_file(job, fd, err);
     struct members members = members_open(arena, fd);
     struct extraction ours = *job;
     ours.members = &members;

@@ -1,5 +1,5 @@
-/* Reads the run of small gzip members that archive/compressor.h writes. libdeflate takes a third of
- * zlib's time, but only whole members. */
+/* Reads the run of small gzip members that archive/compressor.h writes. libdeflate is faster than
+ * zlib, but takes only whole members. */
 #ifndef ARCHIVE_MEMBERS_H
 #define ARCHIVE_MEMBERS_H
 
