@@ -32,9 +32,6 @@ struct strvec pip_option_lines(const struct pip *pip);
 struct strvec pip_option_values(struct arena *arena, const struct strvec *lines,
                                 const char *option);
 
-/* Adds a hint if pip or uv has said why a build backend gave no metadata. Returns false. */
-bool pip_explain_backend(const char *said, struct error *err);
-
 /* Lines, as requirements files have them. */
 struct pip_request {
     struct strvec requirements, constraints;

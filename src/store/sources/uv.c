@@ -4,6 +4,7 @@
 #include "core/proc.h"
 #include "core/url.h"
 #include "core/version.h"
+#include "store/sources/pip_failure.h"
 #include "store/sources/settings.h"
 
 #include <ctype.h>
