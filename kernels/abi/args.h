@@ -10,15 +10,16 @@ enum {
     /* Lengths stay below this, so that a position plus FAB_UNBOUNDED fits in 32 bits. */
     FAB_MAX_LENGTH = 1 << 29,
     FAB_UNBOUNDED = 1 << 30,
-    FAB_LEAST_PAGE = 16,
+    /* Keys of a page that are worth a TMA load of their own. */
+    FAB_LEAST_BOX = 16,
     /* Both lengths of fabattn_params.probabilities are rounded up to this. */
     FAB_PROBABILITY_PADDING = 128,
     /* Columns of the combined output that one warp of the combine kernel writes. */
     FAB_COMBINE_COLUMNS = 32,
     /* Blocks of the setup kernel that list tiles: those of queries, and those of keys. */
     FAB_LISTING_BLOCKS = 2,
-    /* Split-KV aims at this many tiles for each block that the GPU runs at once. */
-    FAB_TILES_PER_WORKER = 4
+    /* Split-KV makes at most this many parts for each block that the GPU runs at once. */
+    FAB_MOST_PARTS_PER_WORKER = 6
 };
 
 /* n / d is (umulhi(n, magic) + n) >> shift, for n below 2^31. */
@@ -84,21 +85,24 @@ struct fab_query_space {
 };
 
 struct fab_args {
-    /* The caller's, with scale and head_dim_v filled in, causal folded into the window, and
-     * FAB_UNBOUNDED for an open side of it. */
+    /* The caller's, with scale and head_dim_v filled in, causal and the reach of a chunk folded
+     * into the window, and FAB_UNBOUNDED for an open side of it. Strides count 16-bit elements. */
     fabattn_params p;
     struct fab_schedule query_tiles; /* of the forward kernel, or of `prepare` and `finish` */
     struct fab_schedule key_tiles;   /* of the backward kernel */
     struct fab_split split;
     int32_t backward;
     int32_t tile_m, tile_n; /* of the attention kernel */
-    int32_t cached;         /* whether any option of a KV cache is set */
+    int32_t keeps_queries;  /* see Sequence::of */
     int32_t group;          /* query heads per KV head */
     int32_t pack;           /* forward: query heads interleaved in the rows of one tile */
     int32_t query_parts;    /* backward: the factor of key_tiles.parts that does not cut heads */
     int32_t walk_period;    /* backward: see QueryWalk */
     int32_t key_box;        /* keys that one TMA load takes from a page */
-    struct fab_divisor by_page_size, by_pack;
+    int32_t gathers;        /* the pages are too small for TMA */
+    int32_t key_elements, value_elements; /* the 16-bit elements in a row of k, and of v */
+    int32_t appended, turned;             /* rows times heads: of k_new, and of rotated_q */
+    struct fab_divisor by_page_size, by_pack, by_chunk;
 
     /* A score is q.k; or tanh(q.k * tanh_scale) with a softcap; and if bias_scale is not 0, that
      * times bias_scale, less slope * slope_scale * distance. */
@@ -133,13 +137,14 @@ struct fab_args {
 struct fab_tensor_map {
     uint64_t opaque[16];
     int32_t row_units, batch_units; /* the two strides */
+    uint32_t unit_bytes;
 } __attribute__((aligned(64)));
 
 enum { FAB_MAP_BIAS = 1 << 27 };
 
 /* The second parameter of the kernels that use TMA. */
 struct fab_tensor_maps {
-    struct fab_tensor_map q, k, v;
+    struct fab_tensor_map q, k, v, qv;
     struct fab_tensor_map out; /* backward: dout */
 };
 

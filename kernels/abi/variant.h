@@ -13,8 +13,9 @@
 enum { FAB_ANY_SM = 1000 };
 
 enum fab_trait {
-    FAB_TMA = 1 << 0,       /* a producer warpgroup loads through tensor maps */
-    FAB_PERSISTENT = 1 << 1 /* one block to a multiprocessor takes tile after tile */
+    FAB_TMA = 1 << 0,        /* a producer warpgroup loads through tensor maps */
+    FAB_PERSISTENT = 1 << 1, /* one block to a multiprocessor takes tile after tile */
+    FAB_WIDENS = 1 << 2      /* inputs are e4m3, and one more warpgroup widens V to fp16 */
 };
 
 enum fab_family {
@@ -36,13 +37,16 @@ FAB_CONSTEXPR int fab_family_has(enum fab_family family, enum fab_trait trait)
 
 enum fab_source {
     FAB_SOURCE_forward,
+    FAB_SOURCE_forward_wide,
     FAB_SOURCE_backward,
     FAB_SOURCE_backward_wide,
     FAB_SOURCE_append,
+    FAB_SOURCE_cross_entropy,
     FAB_SOURCE_setup,
     FAB_SOURCE_combine,
     FAB_SOURCE_probabilities,
     FAB_SOURCE_prepare,
+    FAB_SOURCE_sink_gradient,
     FAB_SOURCE_finish,
     FAB_SOURCE_sum_parts
 };
@@ -52,7 +56,8 @@ enum {
     FAB_SOFTCAP = FABATTN_FEATURE_SOFTCAP,
     FAB_DROPOUT = FABATTN_FEATURE_DROPOUT,
     FAB_PLAIN = FAB_SOFTCAP | FABATTN_FEATURE_CACHE,
-    FAB_SERVING = FAB_PLAIN | FABATTN_FEATURE_PAGED | FABATTN_FEATURE_SPLIT,
+    FAB_SERVING = FAB_PLAIN | FABATTN_FEATURE_PAGED | FABATTN_FEATURE_SPLIT | FABATTN_FEATURE_CHUNK,
+    FAB_LATENT = FAB_SERVING | FABATTN_FEATURE_LATENT,
     FAB_TRAINING = FAB_SOFTCAP | FAB_DROPOUT | FABATTN_FEATURE_ALIBI,
     FAB_ALL = FAB_TRAINING | FAB_SERVING
 };
@@ -95,7 +100,8 @@ struct fab_shape {
 
 FAB_CONSTEXPR int fab_threads(struct fab_shape s)
 {
-    return (s.warps + (fab_family_has(s.family, FAB_TMA) ? 4 : 0)) * FAB_WARP;
+    const int helpers = fab_family_has(s.family, FAB_TMA) + fab_family_has(s.family, FAB_WIDENS);
+    return (s.warps + 4 * helpers) * FAB_WARP;
 }
 
 /* Each kernel asserts that its own layout fits in this. */

@@ -59,6 +59,8 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
 {
     const struct fab_shape *shape = &fab_variants[plan->variant].shape;
     const int32_t page_size = p->block_table ? p->page_size : 1;
+    const int32_t key_box =
+        p->block_table ? (int32_t)fab_common_divisor(page_size, shape->tile_n) : shape->tile_n;
     const int64_t row = (int64_t)p->heads * p->head_dim;
     *a = (struct fab_args){
         .p = *p,
@@ -68,17 +70,24 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         .backward = pass == FABATTN_BACKWARD,
         .tile_m = shape->tile_m,
         .tile_n = shape->tile_n,
-        .cached = fab_cached(p),
+        /* Dropout counts queries as the backward pass does. */
+        .keeps_queries =
+            pass == FABATTN_FORWARD && fab_cached(p) && !fab_empty(p) && p->dropout_p == 0,
         .group = p->heads / p->kv_heads,
         .pack = plan->pack,
         .query_parts = plan->query_parts,
         .walk_period = plan->walk_period,
-        .key_box =
-            p->block_table ? (int32_t)fab_common_divisor(page_size, shape->tile_n) : shape->tile_n,
+        .key_box = key_box,
+        .gathers = p->block_table && key_box < FAB_LEAST_BOX,
+        .key_elements = p->head_dim / fab_per_element(p),
+        .value_elements = p->head_dim_v / fab_per_element(p),
+        .appended = (int32_t)(fab_new_rows(p) * p->kv_heads),
+        .turned = p->rotary_dim ? (int32_t)(fab_query_rows(p) * p->heads) : 0,
         .by_page_size = divisor(page_size),
         .by_pack = divisor(plan->pack),
+        .by_chunk = divisor((int32_t)fab_max(p->chunk, 1)),
         .partial_keys = fab_key_rows(p),
-        .rotated_q = {NULL, row * p->seqlen_q, row, p->head_dim},
+        .rotated_q = {NULL, p->cu_seqlens_q ? 0 : row * p->seqlen_q, row, p->head_dim},
         .dq = plan->dq,
     };
     fill_scales(a, p);

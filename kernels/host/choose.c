@@ -12,10 +12,13 @@ enum {
     LONG_KEYS = 2048,
     /* What a tile's start and end cost, in rows of the other side. */
     TILE_OVERHEAD = 96,
-    FIRST_BF16_SM = 80
+    FIRST_BF16_SM = 80,
+    HOPPER_SM = 90,
+    MAX_FP8_HEAD_DIM = 256,
+    MAX_TURING_HEAD_DIM = 256
 };
 
-static const char *const dtype_names[FAB_DTYPE_COUNT] = {"fp16", "bf16"};
+static const char *const dtype_names[FAB_DTYPE_COUNT] = {"fp16", "bf16", "fp8"};
 
 static unsigned needed_features(const fabattn_params *p, fabattn_pass pass)
 {
@@ -26,8 +29,12 @@ static unsigned needed_features(const fabattn_params *p, fabattn_pass pass)
         features |= FABATTN_FEATURE_ALIBI;
     if (p->dropout_p > 0)
         features |= FABATTN_FEATURE_DROPOUT;
-    if (p->seqused_k || p->leftpad_k || p->cache_batch_idx)
+    if (p->seqlen_new || p->rotary_dim || p->leftpad_k || p->cache_batch_idx)
         features |= FABATTN_FEATURE_CACHE;
+    if (p->chunk)
+        features |= FABATTN_FEATURE_CHUNK;
+    if (p->qv.data)
+        features |= FABATTN_FEATURE_LATENT;
     if (p->block_table)
         features |= FABATTN_FEATURE_PAGED;
     if (p->num_splits > 1 && pass == FABATTN_FORWARD)
@@ -71,6 +78,7 @@ static bool meets(const struct fab_shape *shape, struct demand demand)
 {
     return fab_variant_does(shape, demand.pass) &&
            (shape->features & demand.features) == demand.features &&
+           !(shape->features & ~demand.features & FABATTN_FEATURE_LATENT) &&
            !(demand.not_persistent && fab_family_has(shape->family, FAB_PERSISTENT));
 }
 
@@ -88,10 +96,8 @@ static bool serves(enum fab_variant_id id, const fabattn_params *p, const struct
 {
     const struct fab_variant *variant = &fab_variants[id];
     const struct fab_shape *shape = &variant->shape;
-    /* A tensor map cannot describe an empty tensor. */
-    const bool empty = fab_query_rows(p) == 0 || fab_key_rows(p) == 0;
     if (p->head_dim > shape->head_dim || p->head_dim_v > shape->head_dim_v ||
-        !gpu->images[id][p->dtype] || (empty && fab_family_has(shape->family, FAB_TMA)))
+        !gpu->images[id][p->dtype])
         return false;
     if (named)
         return strcmp(variant->name, p->kernel) == 0;
@@ -154,23 +160,54 @@ static bool find(enum fab_variant_id *found, const fabattn_params *p, const stru
     return best;
 }
 
-/* The head dims of the sm80 rows decide what a build offers, so that it offers the same on every
- * GPU. */
+static bool needs_hopper(const fabattn_params *p)
+{
+    return p->dtype == FABATTN_FP8 || p->qv.data;
+}
+
+static bool has_dtype(const struct fab_gpu *gpu, int dtype)
+{
+    for (size_t i = 0; i < FAB_VARIANT_COUNT; i++)
+        if (fab_variants[i].shape.family != FAB_FAMILY_common && gpu->images[i][dtype])
+            return true;
+    return false;
+}
+
+/* The head dims of the sm80 rows decide what a build offers in 16 bits, so that it offers the same
+ * on every GPU. */
 static fabattn_status check_built(const fabattn_params *p, const struct fab_gpu *gpu)
 {
     if (p->dtype == FABATTN_BF16 && gpu->code_sm < FIRST_BF16_SM)
         return FAB_FAIL(NOT_BUILT,
                         "bf16 needs SM 8.0 or newer, and this GPU runs code for SM %d.%d; use fp16",
                         gpu->code_sm / 10, gpu->code_sm % 10);
-    if (!gpu->images[FAB_VARIANT_combine][p->dtype])
+    if (p->head_dim > MAX_TURING_HEAD_DIM && gpu->code_sm < FIRST_BF16_SM)
+        return FAB_FAIL(NOT_BUILT,
+                        "head dim %d needs SM 8.0 or newer, and this GPU runs code for SM %d.%d",
+                        p->head_dim, gpu->code_sm / 10, gpu->code_sm % 10);
+    if (needs_hopper(p) && gpu->sm != HOPPER_SM)
+        return FAB_FAIL(NOT_BUILT, "%s needs SM 9.0, and this GPU is SM %d.%d",
+                        p->qv.data ? "qv" : "FP8", gpu->sm / 10, gpu->sm % 10);
+    if (p->dtype == FABATTN_FP8 && p->head_dim > MAX_FP8_HEAD_DIM)
+        return FAB_FAIL(INVALID, "head_dim is %d; with FP8 it must be at most %d", p->head_dim,
+                        MAX_FP8_HEAD_DIM);
+    if (!has_dtype(gpu, p->dtype))
         return FAB_FAIL(NOT_BUILT,
                         "%s was left out of this build; add \"%s\" to \"kernels.dtypes\" in the "
                         "manifest, then run: fabuild build",
                         dtype_names[p->dtype], dtype_names[p->dtype]);
+    if (p->qv.data)
+        return gpu->images[FAB_VARIANT_sm90_forward_latent][p->dtype]
+                   ? FABATTN_OK
+                   : FAB_FAIL(NOT_BUILT,
+                              "the kernel for qv was left out of this build; it needs SM 9.0 as a "
+                              "target, CUDA 12, the serving kernels and 512 in "
+                              "\"kernels.head_dims\"");
     for (size_t i = 0; i < FAB_VARIANT_COUNT; i++) {
         const struct fab_shape *shape = &fab_variants[i].shape;
-        if (!fab_family_has(shape->family, FAB_TMA) && shape->min_head_dim <= p->head_dim &&
-            p->head_dim <= shape->head_dim && gpu->images[i][p->dtype])
+        if (fab_family_has(shape->family, FAB_TMA) == needs_hopper(p) &&
+            shape->min_head_dim <= p->head_dim && p->head_dim <= shape->head_dim &&
+            gpu->images[i][p->dtype])
             return FABATTN_OK;
     }
     return FAB_FAIL(
@@ -194,5 +231,8 @@ fabattn_status fab_choose(enum fab_variant_id *chosen, const fabattn_params *p, 
     return FAB_FAIL(INVALID,
                     "no kernel named \"%.100s...\" serves this call on this GPU; set params.kernel "
                     "or FABATTN_KERNEL to \"%s\", or leave both unset",
-                    p->kernel, gpu->code_sm < 80 ? "sm75" : "sm80");
+                    p->kernel,
+                    needs_hopper(p)     ? "sm90"
+                    : gpu->code_sm < 80 ? "sm75"
+                                        : "sm80");
 }

@@ -23,12 +23,15 @@ static fabattn_status run(struct call *call, enum fab_variant_id variant, int64_
     if (blocks == 0)
         return FABATTN_OK;
     void *parameters[] = {&call->args, &call->maps};
-    return fab_device_launch(call->device, &(struct fab_kernel_call){.variant = variant,
-                                                                     .dtype = call->args.p.dtype,
-                                                                     .blocks = blocks,
-                                                                     .stream = call->args.p.stream,
-                                                                     .parameters = parameters,
-                                                                     .dependent = call->kernels++});
+    const int given = call->args.p.dtype;
+    const int dtype = variant == call->plan->variant ? given : fab_common_dtype(given);
+    return fab_device_launch(call->device,
+                             &(struct fab_kernel_call){.variant = variant,
+                                                       .dtype = dtype,
+                                                       .blocks = blocks,
+                                                       .stream = call->args.p.stream,
+                                                       .parameters = parameters,
+                                                       .dependent = call->kernels++ > 0});
 }
 
 /* For a kernel in which each warp takes a row. */
@@ -49,16 +52,17 @@ static int blanking_blocks(const struct call *call)
     const fabattn_params *p = &a->p;
     if (p->batch == 0)
         return 0;
-    if (a->cached)
+    const int all = fab_device_gpu(call->device)->multiprocessors;
+    if (p->zero_spare_rows && (p->seqused_q || (a->backward && p->seqused_k)))
+        return all;
+    if (a->keeps_queries)
         return p->cu_seqlens_q && p->zero_spare_rows ? WATCHING_BLOCKS : 0;
-    if (fab_varlen(p))
+    if (fab_varlen(p) || fab_cached(p) || p->seqused_q)
         return WATCHING_BLOCKS;
     const int diagonal = p->seqlen_k - p->seqlen_q;
     const bool blind_queries = p->seqlen_k == 0 || diagonal + p->window_right < 0;
     const bool unseen_keys = p->seqlen_q == 0 || diagonal > p->window_left;
-    return blind_queries || (a->backward && unseen_keys)
-               ? fab_device_gpu(call->device)->multiprocessors
-               : 0;
+    return blind_queries || (a->backward && unseen_keys) ? all : 0;
 }
 
 /* In the backward pass `prepare` clears the tile counter, so most calls need no setup. */
@@ -85,10 +89,8 @@ static fabattn_status forward(struct call *call)
 {
     struct fab_args *a = &call->args;
     fabattn_params *p = &a->p;
-    const int64_t turned = p->rotary_dim ? fab_query_rows(p) * p->heads : 0;
-    FAB_TRY(run_rows(call, FAB_VARIANT_append,
-                     (int64_t)p->batch * p->seqlen_new * p->kv_heads + turned));
-    if (turned)
+    FAB_TRY(run_rows(call, FAB_VARIANT_append, a->appended + a->turned));
+    if (a->turned)
         p->q = a->rotated_q;
     FAB_TRY(set_up(call));
     FAB_TRY(run(call, call->plan->variant, call->plan->blocks));
@@ -105,6 +107,8 @@ static fabattn_status backward(struct call *call)
     const int query_tiles = fab_schedule_tiles(&a->query_tiles);
     FAB_TRY(set_up(call));
     FAB_TRY(run(call, FAB_VARIANT_prepare, query_tiles));
+    if (a->p.dsinks)
+        FAB_TRY(run(call, FAB_VARIANT_sink_gradient, a->p.heads));
     FAB_TRY(run(call, call->plan->variant, call->plan->blocks));
     if (a->key_tiles.parts > 1)
         FAB_TRY(run(call, FAB_VARIANT_sum_parts, fab_schedule_tiles(&a->key_tiles)));
@@ -114,7 +118,7 @@ static fabattn_status backward(struct call *call)
 static fabattn_status launch_in_context(struct call *call)
 {
     const struct fab_shape *shape = &fab_variants[call->plan->variant].shape;
-    if (fab_family_has(shape->family, FAB_TMA))
+    if (fab_family_has(shape->family, FAB_TMA) && call->plan->blocks > 0)
         FAB_TRY(fab_tensor_maps_encode(&call->maps, &call->args, shape));
     return call->args.backward ? backward(call) : forward(call);
 }

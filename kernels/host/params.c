@@ -1,5 +1,7 @@
 #include "host/params.h"
 
+#include "host/schedule.h"
+
 #include <math.h>
 #include <stddef.h>
 #include <string.h>
@@ -8,6 +10,8 @@
 #define FIRST_SIZE (offsetof(fabattn_params, softmax_d) + sizeof(float *))
 /* TMA takes strides below 2^40 bytes. */
 #define MAX_STRIDE (INT64_C(1) << 39)
+
+enum { MAX_LATENT_HEAD_DIM = 64 };
 
 #define REQUIRE(condition, ...)                                                                    \
     do {                                                                                           \
@@ -31,21 +35,23 @@ static fabattn_status copy_versioned(fabattn_params *p, const fabattn_params *gi
 
 static fabattn_status check_sizes(const fabattn_params *p)
 {
+    const int multiple = 8 * fab_per_element(p);
     const struct {
         const char *name;
         int32_t value, least, most;
     } ranges[] = {
-        {"dtype", p->dtype, FABATTN_FP16, FABATTN_BF16},
+        {"dtype", p->dtype, FABATTN_FP16, FABATTN_FP8},
         {"batch", p->batch, 0, FAB_MAX_LENGTH},
         {"heads", p->heads, 1, FAB_MAX_LENGTH},
         {"kv_heads", p->kv_heads, 1, p->heads},
-        {"head_dim", p->head_dim, 8, FABATTN_MAX_HEAD_DIM},
-        {"head_dim_v", p->head_dim_v, 0, p->head_dim},
+        {"head_dim", p->head_dim, 8, p->qv.data ? MAX_LATENT_HEAD_DIM : FABATTN_MAX_HEAD_DIM},
+        {"head_dim_v", p->head_dim_v, 0, p->qv.data ? FABATTN_MAX_HEAD_DIM : p->head_dim},
         {"seqlen_q", p->seqlen_q, 0, FAB_MAX_LENGTH},
         {"seqlen_k", p->seqlen_k, 0, FAB_MAX_LENGTH},
         {"total_q", p->total_q, 0, FAB_MAX_LENGTH},
         {"total_k", p->total_k, 0, FAB_MAX_LENGTH},
-        {"seqlen_new", p->seqlen_new, 0, p->seqlen_k},
+        {"seqlen_new", p->seqlen_new, 0, p->cu_seqlens_new ? FAB_MAX_LENGTH : p->seqlen_k},
+        {"chunk", p->chunk, 0, INT32_MAX},
         {"num_splits", p->num_splits, 0, FABATTN_MAX_SPLITS},
         {"rotary_dim", p->rotary_dim, 0, p->head_dim},
     };
@@ -55,10 +61,10 @@ static fabattn_status check_sizes(const fabattn_params *p)
                 ranges[i].least, ranges[i].most);
     REQUIRE(p->heads % p->kv_heads == 0, "heads (%d) must be a multiple of kv_heads (%d)", p->heads,
             p->kv_heads);
-    REQUIRE(p->head_dim % 8 == 0, "head_dim is %d; pad it with zeros to a multiple of 8",
-            p->head_dim);
-    REQUIRE(p->head_dim_v % 8 == 0, "head_dim_v is %d; pad it with zeros to a multiple of 8",
-            p->head_dim_v);
+    REQUIRE(p->head_dim % multiple == 0, "head_dim is %d; pad it with zeros to a multiple of %d",
+            p->head_dim, multiple);
+    REQUIRE(p->head_dim_v % multiple == 0,
+            "head_dim_v is %d; pad it with zeros to a multiple of %d", p->head_dim_v, multiple);
     REQUIRE((int64_t)p->batch * p->heads <= INT32_MAX,
             "batch * heads is past 2^31; split the batch");
     return FABATTN_OK;
@@ -74,18 +80,39 @@ static fabattn_status check_options(const fabattn_params *p)
     return FABATTN_OK;
 }
 
+/* FP8 and latent attention have only the SM 9.0 forward kernels. */
+static fabattn_status check_serving(const fabattn_params *p, fabattn_pass pass)
+{
+    const bool fp8 = p->dtype == FABATTN_FP8;
+    const char *const what = fp8 ? "FP8" : "qv";
+    REQUIRE(fp8 || !(p->q_descale.data || p->k_descale.data || p->v_descale.data),
+            "a descale is set, but the dtype is not FP8");
+    if (!fp8 && !p->qv.data)
+        return FABATTN_OK;
+    REQUIRE(pass == FABATTN_FORWARD, "%s has no backward pass", what);
+    REQUIRE(!(p->alibi_slopes || p->dropout_p > 0 || p->probabilities || p->scale < 0),
+            "%s cannot be used with ALiBi, dropout, `probabilities` or a negative scale", what);
+    REQUIRE(!fp8 || !(p->rotary_dim || p->qv.data),
+            "FP8 cannot be used with rotary embedding or qv");
+    return FABATTN_OK;
+}
+
 static fabattn_status check_cache(const fabattn_params *p, fabattn_pass pass)
 {
     const bool appends = p->seqlen_new || p->rotary_dim;
-    REQUIRE(pass == FABATTN_FORWARD || !(fab_cached(p) || appends),
+    REQUIRE(pass == FABATTN_FORWARD ||
+                !(p->leftpad_k || p->cache_batch_idx || p->block_table || appends),
             "a KV cache has no backward pass");
-    REQUIRE(!p->block_table || (p->page_size > 0 && p->page_size % FAB_LEAST_PAGE == 0),
-            "page_size is %d; it must be a positive multiple of 16", p->page_size);
+    REQUIRE(pass == FABATTN_FORWARD || !p->chunk, "chunked attention has no backward pass");
+    REQUIRE(!p->block_table || p->page_size > 0, "page_size is %d; it must be positive",
+            p->page_size);
     REQUIRE(!p->cache_batch_idx || !(p->block_table || p->cu_seqlens_k),
             "cache_batch_idx cannot be used with block_table or cu_seqlens_k");
     REQUIRE(!appends || p->seqused_k, "new keys and rotary embedding need seqused_k");
-    REQUIRE(!appends || !(p->cu_seqlens_q || p->cu_seqlens_k),
-            "new keys and rotary embedding cannot be used with varlen sequences");
+    REQUIRE(!appends || !p->cu_seqlens_k,
+            "new keys and rotary embedding cannot be used with varlen keys");
+    FAB_TRY(fab_check_count(fab_new_rows(p) * p->kv_heads +
+                            (p->rotary_dim ? fab_query_rows(p) * p->heads : 0)));
     REQUIRE(p->rotary_dim % 2 == 0, "rotary_dim is %d; it must be even", p->rotary_dim);
     REQUIRE(!p->rotary_dim == !p->rotary_cos && !p->rotary_dim == !p->rotary_sin,
             "rotary_dim, rotary_cos and rotary_sin must be set together");
@@ -94,9 +121,10 @@ static fabattn_status check_cache(const fabattn_params *p, fabattn_pass pass)
     return FABATTN_OK;
 }
 
-static int32_t window_side(int32_t side)
+static int32_t window_side(const fabattn_params *p, int32_t side)
 {
-    return side < 0 || side > FAB_UNBOUNDED ? FAB_UNBOUNDED : side;
+    const int32_t most = p->chunk ? p->chunk - 1 : FAB_UNBOUNDED;
+    return side < 0 || side > most ? most : side;
 }
 
 fabattn_status fab_params_read(fabattn_params *p, const fabattn_params *given, fabattn_pass pass)
@@ -107,12 +135,16 @@ fabattn_status fab_params_read(fabattn_params *p, const fabattn_params *given, f
     FAB_TRY(check_sizes(p));
     FAB_TRY(check_options(p));
     FAB_TRY(check_cache(p, pass));
+    FAB_TRY(check_serving(p, pass));
     if (p->head_dim_v == 0)
         p->head_dim_v = p->head_dim;
     if (p->scale == 0)
-        p->scale = (float)(1 / sqrt(p->head_dim));
-    p->window_left = window_side(p->window_left);
-    p->window_right = p->causal ? 0 : window_side(p->window_right);
+        p->scale = (float)(1 / sqrt(p->head_dim + (p->qv.data ? p->head_dim_v : 0)));
+    p->chunk = (int32_t)fab_min(p->chunk, FAB_MAX_LENGTH);
+    p->window_left = window_side(p, p->window_left);
+    p->window_right = p->causal ? 0 : window_side(p, p->window_right);
+    if (pass == FABATTN_BACKWARD && p->dsinks)
+        p->zero_spare_rows = 1;
     return FABATTN_OK;
 }
 
@@ -122,25 +154,27 @@ struct extents {
 };
 
 static fabattn_status bind_stride(const char *tensor, const char *name, int64_t *stride,
-                                  int64_t entries)
+                                  int64_t entries, int per_element)
 {
     if (entries == 1)
         *stride = 0;
-    REQUIRE(*stride >= 0 && *stride < MAX_STRIDE && *stride % 8 == 0,
-            "%s.%s is %lld; it must be a non-negative multiple of 8, below 2^39", tensor, name,
-            (long long)*stride);
+    REQUIRE(*stride >= 0 && *stride < MAX_STRIDE && *stride % (INT64_C(8) * per_element) == 0,
+            "%s.%s is %lld; it must be a non-negative multiple of %d, below 2^39", tensor, name,
+            (long long)*stride, 8 * per_element);
+    *stride /= per_element;
     return FABATTN_OK;
 }
 
-static fabattn_status bind_tensor(const char *name, fabattn_tensor *t, struct extents extents)
+static fabattn_status bind_tensor(const char *name, fabattn_tensor *t, struct extents extents,
+                                  int per_element)
 {
     if (extents.batch == 0 || extents.rows == 0)
         return FABATTN_OK;
     REQUIRE(t->data, "%s.data is NULL", name);
     REQUIRE((uintptr_t)t->data % 16 == 0, "%s.data must be 16-byte aligned", name);
-    FAB_TRY(bind_stride(name, "batch_stride", &t->batch_stride, extents.batch));
-    FAB_TRY(bind_stride(name, "row_stride", &t->row_stride, extents.rows));
-    return bind_stride(name, "head_stride", &t->head_stride, extents.heads);
+    FAB_TRY(bind_stride(name, "batch_stride", &t->batch_stride, extents.batch, per_element));
+    FAB_TRY(bind_stride(name, "row_stride", &t->row_stride, extents.rows, per_element));
+    return bind_stride(name, "head_stride", &t->head_stride, extents.heads, per_element);
 }
 
 static struct extents query_extents(const fabattn_params *p)
@@ -163,7 +197,8 @@ fabattn_status fab_params_bind(fabattn_params *p, fabattn_pass pass)
 {
     const struct extents queries = query_extents(p);
     const struct extents keys = key_extents(p);
-    const struct extents added = {p->batch, p->seqlen_new, p->kv_heads};
+    const struct extents added = {p->cu_seqlens_new ? fab_min(p->batch, 1) : p->batch,
+                                  p->seqlen_new, p->kv_heads};
     const bool backward = pass == FABATTN_BACKWARD;
     const struct {
         const char *name;
@@ -177,6 +212,7 @@ fabattn_status fab_params_bind(fabattn_params *p, fabattn_pass pass)
         {"out", &p->out, &queries, true},
         {"k_new", &p->k_new, &added, true},
         {"v_new", &p->v_new, &added, true},
+        {"qv", &p->qv, &queries, p->qv.data},
         {"dout", &p->dout, &queries, backward},
         {"dq", &p->dq, &queries, backward},
         {"dk", &p->dk, &keys, backward},
@@ -184,9 +220,12 @@ fabattn_status fab_params_bind(fabattn_params *p, fabattn_pass pass)
     };
     for (size_t i = 0; i < FAB_COUNT(tensors); i++)
         if (tensors[i].used)
-            FAB_TRY(bind_tensor(tensors[i].name, tensors[i].tensor, *tensors[i].extents));
+            FAB_TRY(bind_tensor(tensors[i].name, tensors[i].tensor, *tensors[i].extents,
+                                tensors[i].tensor == &p->out ? 1 : fab_per_element(p)));
     REQUIRE(p->lse || fab_query_rows(p) == 0 || !(backward || p->probabilities),
             "lse is NULL; the backward pass and `probabilities` need it");
+    REQUIRE(!backward || !p->dsinks || (p->sinks && (p->softmax_d || fab_query_rows(p) == 0)),
+            "dsinks needs sinks and softmax_d");
     REQUIRE(p->rng_state || p->dropout_p == 0, "rng_state is NULL; dropout needs it");
     return FABATTN_OK;
 }

@@ -31,6 +31,24 @@ static inline bool fab_varlen(const fabattn_params *p)
     return p->cu_seqlens_q || p->cu_seqlens_k;
 }
 
+/* The setup kernel writes all the results of such a call. */
+static inline bool fab_empty(const fabattn_params *p)
+{
+    return fab_query_rows(p) == 0 || fab_key_rows(p) == 0;
+}
+
+/* Rows of k_new. */
+static inline int64_t fab_new_rows(const fabattn_params *p)
+{
+    return p->cu_seqlens_new && p->batch ? p->seqlen_new : (int64_t)p->batch * p->seqlen_new;
+}
+
+/* The inputs' values in one 16-bit element. */
+static inline int fab_per_element(const fabattn_params *p)
+{
+    return p->dtype == FABATTN_FP8 ? 2 : 1;
+}
+
 /* Whether any option of a KV cache is set. */
 static inline bool fab_cached(const fabattn_params *p)
 {

@@ -60,7 +60,7 @@ static void choose_parts(struct fab_plan *plan, const fabattn_params *p,
                          const struct fab_shape *shape, int workers)
 {
     plan->key_tiles.parts = plan->query_parts = 1;
-    if (fab_query_rows(p) == 0 || fab_key_rows(p) == 0)
+    if (fab_empty(p))
         return;
     const int group = p->heads / p->kv_heads;
     const struct load load = load_of(p, shape->tile_n);

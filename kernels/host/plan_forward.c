@@ -12,7 +12,7 @@ enum { SHORT_PART = 1 << 20 };
 
 static int64_t key_bytes(const fabattn_params *p, int64_t keys)
 {
-    return keys * (p->head_dim + p->head_dim_v) * 2;
+    return keys * (p->head_dim + p->head_dim_v) * 2 / fab_per_element(p);
 }
 
 /* The blocks of keys that a tile takes at most. */
@@ -53,22 +53,20 @@ static void pack_heads(struct fab_plan *plan, const fabattn_params *p,
     plan->query_tiles.tile_rows = shape->tile_m / unit * (unit / plan->pack);
 }
 
-/* Lets the scheduler cut what it lists, and gives the slots that this may add. It cuts a sequence
- * only if that makes 1.5 parts of the size it aims at, which bounds the parts of all together. */
+/* Lets the scheduler cut what it lists, and gives the slots that this may add. */
 static int64_t let_scheduler_cut(struct fab_plan *plan, const fabattn_params *p, int64_t blocks,
                                  int workers)
 {
     struct fab_split *split = &plan->split;
     const struct fab_schedule *tiles = &plan->query_tiles;
     const int64_t queries = fab_min(tiles->tile_rows, p->cu_seqlens_q ? p->total_q : p->seqlen_q);
-    /* A part's result is written and read again in fp32: 16 rows of it weigh about as a block. */
     const int64_t mean_rows = fab_min(queries, fab_query_rows(p) / p->batch) * plan->pack;
     split->least_blocks = 2 + (int)(mean_rows / FAB_WARP_ROWS);
     split->most_parts = (int)fab_min(fab_max(blocks / split->least_blocks, 1), FABATTN_MAX_SPLITS);
     split->workers = workers;
     if (split->most_parts == 1)
         return 0;
-    const int64_t slots = FAB_TILES_PER_WORKER * workers * 3 / 2 / tiles->heads + 2;
+    const int64_t slots = FAB_MOST_PARTS_PER_WORKER * workers / tiles->heads + 2;
     split->room = (int)fab_min(slots * queries, fab_query_rows(p) * split->most_parts);
     return slots;
 }
@@ -127,7 +125,8 @@ static fabattn_status plan_tiles(struct fab_plan *plan, const fabattn_params *p,
     const int64_t blocks = most_blocks(p, shape);
     const int64_t count = fab_ceil_div(p->seqlen_q, tiles->tile_rows) * p->batch * tiles->heads;
     const int parts = even_parts(count, blocks, fab_workers(shape, gpu));
-    const bool ragged = p->batch > 1 && (p->cu_seqlens_k || p->seqused_k || p->leftpad_k);
+    const bool ragged =
+        p->batch > 1 && (p->cu_seqlens_k || p->seqused_k || p->leftpad_k || p->seqused_q);
     return ragged && key_bytes(p, blocks * shape->tile_n) / parts > SHORT_PART
                ? plan_listed(plan, p, shape, gpu)
                : plan_even(plan, p, parts);

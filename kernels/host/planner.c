@@ -21,7 +21,8 @@ fabattn_status fab_plan_make(struct fab_plan *plan, const fabattn_params *p, fab
     FAB_TRY(fab_choose(&plan->variant, p, pass, gpu));
     FAB_TRY(forward ? fab_plan_forward(plan, p, gpu, budget) : fab_plan_backward(plan, p, gpu));
 
-    plan->blocks = fab_schedule_tiles(forward ? &plan->query_tiles : &plan->key_tiles);
+    if (!fab_empty(p))
+        plan->blocks = fab_schedule_tiles(forward ? &plan->query_tiles : &plan->key_tiles);
     if (fab_family_has(fab_variants[plan->variant].shape.family, FAB_PERSISTENT))
         plan->blocks = (int)fab_min(plan->blocks, gpu->multiprocessors);
     plan->workspace_bytes = region_offset(plan, FAB_REGION_COUNT);

@@ -2,18 +2,21 @@
 
 #include "host/driver.h"
 
-enum { RANK = 5, PANEL_COLUMNS = 64, ELEMENT_BYTES = 2, LEAST_STRIDE = 8 };
+enum { RANK = 5, PANEL_COLUMNS = 64, ELEMENT_BYTES = 2, LEAST_STRIDE = 8, LARGEST_UNIT = 1 << 30 };
 
 /* What q and out, or k and v, have in common. */
 struct layout {
     int64_t batch, rows; /* as far as the host knows them */
     int heads, box_heads, box_rows;
+    bool gathered; /* with cp.async, which takes the unit from the map in 32 bits */
 };
 
 static fabattn_status encode(struct fab_tensor_map *map, const fabattn_tensor *t, int columns,
                              struct layout layout)
 {
-    const int64_t unit = fab_max(fab_common_divisor(t->batch_stride, t->row_stride), LEAST_STRIDE);
+    int64_t unit = fab_max(fab_common_divisor(t->batch_stride, t->row_stride), LEAST_STRIDE);
+    if (layout.gathered && unit > LARGEST_UNIT)
+        unit = fab_common_divisor(unit, LARGEST_UNIT);
     const int64_t row_units = t->row_stride / unit;
     const int64_t batch_units = t->batch_stride / unit;
     if (row_units * layout.box_rows > FAB_MAP_BIAS ||
@@ -28,6 +31,7 @@ static fabattn_status encode(struct fab_tensor_map *map, const fabattn_tensor *t
     map->batch_units = (int32_t)batch_units;
 
     const uint64_t unit_bytes = (uint64_t)unit * ELEMENT_BYTES;
+    map->unit_bytes = (uint32_t)unit_bytes;
     const uint64_t sizes[RANK] = {(uint64_t)columns, (uint64_t)layout.heads,
                                   (uint64_t)layout.box_rows, INT32_MAX, FAB_MAP_BIAS + 1};
     const uint64_t strides[RANK - 1] = {(uint64_t)t->head_stride * ELEMENT_BYTES,
@@ -49,15 +53,21 @@ fabattn_status fab_tensor_maps_encode(struct fab_tensor_maps *maps, const struct
         return FAB_FAIL(DRIVER, "the SM 9.0 kernels need NVIDIA driver 525 or newer");
     const fabattn_params *p = &a->p;
     /* In the forward pass each warpgroup has its own tile of queries, and each warp of output. */
-    struct layout queries = {p->batch, p->cu_seqlens_q ? p->total_q : p->seqlen_q, p->heads,
-                             a->pack, a->backward ? shape->tile_m : FAB_WARPGROUP_ROWS / a->pack};
-    struct layout keys = {p->batch, p->cu_seqlens_k ? p->total_k : p->seqlen_k, p->kv_heads, 1,
-                          a->key_box};
+    struct layout queries = {
+        p->batch, p->cu_seqlens_q ? p->total_q : p->seqlen_q, p->heads, a->pack,
+        .box_rows = a->backward ? shape->tile_m : FAB_WARPGROUP_ROWS / a->pack};
+    struct layout keys = {p->batch,    p->cu_seqlens_k ? p->total_k : p->seqlen_k,
+                          p->kv_heads, 1,
+                          a->key_box,  a->gathers};
     if (p->block_table)
         keys.rows = p->page_size;
-    FAB_TRY(encode(&maps->q, p->rotary_dim ? &a->rotated_q : &p->q, p->head_dim, queries));
-    FAB_TRY(encode(&maps->k, &p->k, p->head_dim, keys));
-    FAB_TRY(encode(&maps->v, &p->v, p->head_dim_v, keys));
+    FAB_TRY(encode(&maps->q, p->rotary_dim ? &a->rotated_q : &p->q, a->key_elements, queries));
+    FAB_TRY(encode(&maps->k, &p->k, a->key_elements, keys));
+    FAB_TRY(encode(&maps->v, &p->v, a->value_elements, keys));
+    if (p->qv.data)
+        FAB_TRY(encode(&maps->qv, &p->qv, p->head_dim_v, queries));
+    if (shape->features & FABATTN_FEATURE_SPLIT) /* it writes from registers */
+        return FABATTN_OK;
     if (!a->backward) {
         queries.box_heads = 1;
         queries.box_rows = FAB_WARP_ROWS;

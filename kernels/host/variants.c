@@ -21,7 +21,7 @@ enum fab_variant_id fab_variant_of(const struct fab_image *image)
 bool fab_variant_does(const struct fab_shape *shape, fabattn_pass pass)
 {
     if (pass == FABATTN_FORWARD)
-        return shape->source == FAB_SOURCE_forward;
+        return shape->source == FAB_SOURCE_forward || shape->source == FAB_SOURCE_forward_wide;
     return shape->source == FAB_SOURCE_backward || shape->source == FAB_SOURCE_backward_wide;
 }
 

@@ -16,7 +16,7 @@ enum fab_variant_id {
     FAB_VARIANT_COUNT
 };
 
-enum { FAB_DTYPE_COUNT = FABATTN_BF16 + 1 };
+enum { FAB_DTYPE_COUNT = FABATTN_FP8 + 1 };
 
 struct fab_variant {
     const char *name;
@@ -42,6 +42,12 @@ fabattn_status fab_gpu_match(struct fab_gpu *gpu, const struct fab_image *images
 
 /* The row that an image was built from, or FAB_VARIANT_COUNT. */
 enum fab_variant_id fab_variant_of(const struct fab_image *image);
+
+/* The dtype of the small kernels around a call. They move FP8 in pairs, and write bf16. */
+static inline int fab_common_dtype(int dtype)
+{
+    return dtype == FABATTN_FP8 ? FABATTN_BF16 : dtype;
+}
 
 /* Whether a row is an attention kernel for `pass`. */
 bool fab_variant_does(const struct fab_shape *shape, fabattn_pass pass);

@@ -28,8 +28,8 @@ extern "C" {
 #define FABATTN_API
 #endif
 
-#define FABATTN_VERSION "0.2.0"
-#define FABATTN_MAX_HEAD_DIM 256
+#define FABATTN_VERSION "0.3.0"
+#define FABATTN_MAX_HEAD_DIM 512
 #define FABATTN_MAX_SPLITS 256
 
 typedef enum fabattn_status {
@@ -43,7 +43,14 @@ typedef enum fabattn_status {
     FABATTN_ERROR_DRIVER = 7      /* the driver refused a load or a launch */
 } fabattn_status;
 
-typedef enum fabattn_dtype { FABATTN_FP16 = 0, FABATTN_BF16 = 1 } fabattn_dtype;
+typedef enum fabattn_dtype {
+    FABATTN_FP16 = 0,
+    FABATTN_BF16 = 1,
+    /* e4m3, on SM 9.0 and forward only. `out` is bf16. Head dims and the strides of the other
+     * tensors are multiples of 16, and there is no ALiBi, dropout or rotary embedding. */
+    FABATTN_FP8 = 2
+} fabattn_dtype;
+
 typedef enum fabattn_pass { FABATTN_FORWARD = 0, FABATTN_BACKWARD = 1 } fabattn_pass;
 
 /* A (batch, rows, heads, head_dim) view of device memory. Strides count elements, and that of
@@ -55,6 +62,13 @@ typedef struct fabattn_tensor {
     int64_t row_stride;
     int64_t head_stride;
 } fabattn_tensor;
+
+/* A positive factor for each (batch, KV head). Strides count floats. */
+typedef struct fabattn_descale {
+    const float *data; /* NULL: 1 */
+    int64_t batch_stride;
+    int64_t head_stride;
+} fabattn_descale;
 
 /* One attention problem. Pointers are device pointers, and NULL leaves an option off.
  *
@@ -115,8 +129,8 @@ typedef struct fabattn_params {
      * queries fill the GPU. 0 chooses. */
     int32_t num_splits;
 
-    /* KV cache, forward only. Sequence b's keys are its rows from leftpad_k[b] up to
-     * seqused_k[b] + seqlen_new, or as many of those as it has room for. */
+    /* KV cache; of these, only seqused_k has a backward pass. Sequence b's keys are its rows from
+     * leftpad_k[b] up to seqused_k[b] plus its new rows, or as many of those as it has room for. */
     const int32_t *seqused_k;       /* (batch); NULL: every row */
     const int32_t *leftpad_k;       /* (batch) */
     const int32_t *cache_batch_idx; /* (batch): the batch entry of k and v that b uses */
@@ -124,7 +138,7 @@ typedef struct fabattn_params {
      * head_dim), and cu_seqlens_k gives lengths only. */
     const int32_t *block_table;
     int64_t block_table_stride;
-    int32_t page_size;           /* a multiple of 16 */
+    int32_t page_size;           /* any; a multiple of 16 is fastest */
     int32_t seqlen_new;          /* rows of k_new and v_new; needs seqused_k */
     fabattn_tensor k_new, v_new; /* written into k and v at row seqused_k[b] first */
     /* Contiguous (rotary_positions, rotary_dim / 2). New key i is turned by row seqused_k[b] + i.
@@ -140,11 +154,37 @@ typedef struct fabattn_params {
     fabattn_tensor dout, dq, dk, dv;
     float *softmax_d; /* optional output, laid out as lse: the sum over head_dim of dout * out */
 
-    /* Non-zero: the results of varlen rows that are in no sequence are those of a query that sees
-     * no key, or of a key that no query sees. */
+    /* Non-zero: rows that are in no sequence, or past seqused_q or seqused_k, get zero results and
+     * gradients, and the log-sum-exp of a query that sees no key and no sink. */
     int32_t zero_spare_rows;
-    /* Of v, v_new, out, dout and dv: a multiple of 8, up to head_dim. 0 stands for head_dim. */
+    /* Of v, v_new, out, dout and dv: a multiple of 8, up to head_dim unless qv is set. 0 stands for
+     * head_dim. */
     int32_t head_dim_v;
+
+    /* Attention sinks, (heads): one more score for every query of a head, whose value is zero. It
+     * is never scaled, capped or masked, and it is the log-sum-exp of a query that sees no key. */
+    const float *sinks;
+    float *dsinks; /* backward: optional output. It needs softmax_d, and implies zero_spare_rows */
+    /* Backward: the gradient of lse, laid out as that is. It is subtracted from softmax_d. */
+    const float *dlse;
+
+    const int32_t *seqused_q; /* (batch): a sequence has only this many of its first queries */
+    /* (batch + 1), in rising order: k_new and v_new are (seqlen_new, kv_heads, head_dim), and these
+     * are each sequence's rows of them. */
+    const int32_t *cu_seqlens_new;
+    const int32_t *rotary_start; /* (batch): takes seqused_k's place as the first rotary position */
+    /* Forward only. Positive: a query sees only keys with floor(j / chunk) = floor(p / chunk). */
+    int32_t chunk;
+    int32_t empty_lse_negative; /* non-zero: a query that sees no key has -infinity */
+
+    /* Multi-head latent attention, on SM 9.0 and forward only: laid out as `out`, it makes the
+     * score scale * (q.k + qv.v). head_dim is up to 64, and head_dim_v up to 512. qv.data must be
+     * set for fabattn_get_plan too. There is no ALiBi or dropout, and scale's default counts both.
+     */
+    fabattn_tensor qv;
+
+    /* For FP8: q, k and v stand for themselves times these. */
+    fabattn_descale q_descale, k_descale, v_descale;
 } fabattn_params;
 
 #define FABATTN_PARAMS_INIT                                                                        \
@@ -177,14 +217,17 @@ FABATTN_API fabattn_status fabattn_forward(const fabattn_params *params);
 /* Overwrites dq, dk and dv, given dout and the forward pass's parameters, out and lse. */
 FABATTN_API fabattn_status fabattn_backward(const fabattn_params *params);
 
-/* What a kernel does beyond masks, grouped heads and varlen sequences, which all of them do. */
+/* What a kernel does beyond what all of them do: masks, grouped heads, varlen sequences,
+ * seqused_q, seqused_k and sinks. */
 enum fabattn_feature {
     FABATTN_FEATURE_SOFTCAP = 1 << 0,
     FABATTN_FEATURE_ALIBI = 1 << 1, /* and a negative scale */
     FABATTN_FEATURE_DROPOUT = 1 << 2,
-    FABATTN_FEATURE_CACHE = 1 << 3, /* seqused_k, leftpad_k, cache_batch_idx, append, rotary */
+    FABATTN_FEATURE_CACHE = 1 << 3, /* leftpad_k, cache_batch_idx, append, rotary */
     FABATTN_FEATURE_PAGED = 1 << 4,
-    FABATTN_FEATURE_SPLIT = 1 << 5 /* num_splits above 1 */
+    FABATTN_FEATURE_SPLIT = 1 << 5, /* num_splits above 1 */
+    FABATTN_FEATURE_CHUNK = 1 << 6,
+    FABATTN_FEATURE_LATENT = 1 << 7 /* qv; such a kernel takes no call without it */
 };
 
 /* One compiled attention kernel. */
@@ -199,7 +242,7 @@ typedef struct fabattn_kernel_info {
     uint32_t features;     /* fabattn_feature bits */
     int32_t shared_memory; /* bytes per block */
     int32_t ptx; /* non-zero: the driver compiles it at first use, for `sm` or any later */
-    int32_t max_head_dim_v; /* below max_head_dim in a kernel that is made for a narrow v */
+    int32_t max_head_dim_v; /* not max_head_dim in a kernel for a narrow v, or a latent one */
 } fabattn_kernel_info;
 
 #define FABATTN_KERNEL_INFO_INIT                                                                   \

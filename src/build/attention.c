@@ -49,7 +49,8 @@ static char *images_source(struct library *library)
     return str_format(library->plan->arena,
                       "#include \"fabattn.h\"\n"
                       "#include \"host/images.h\"\n"
-                      "enum { DTYPE_fp16 = FABATTN_FP16, DTYPE_bf16 = FABATTN_BF16 };\n"
+                      "enum { DTYPE_fp16 = FABATTN_FP16, DTYPE_bf16 = FABATTN_BF16,\n"
+                      "       DTYPE_fp8 = FABATTN_FP8 };\n"
                       "#ifdef _WIN32\n"
                       "#define ENTER \".section .fabimg, \\\"dr\\\"\"\n"
                       "#define LEAVE \".text\"\n"
@@ -99,17 +100,30 @@ static bool family_serves(const struct family *family, const struct device_targe
            !(target->ptx && family->suffix[0]);
 }
 
+/* The fp8 kernels write bf16, and so need the small kernels around them in that. */
+static bool is_wanted(const struct manifest *manifest, const struct image *image)
+{
+    const struct strvec *asked = &manifest->kernels.dtypes;
+    const enum fab_family family = image->variant->shape.family;
+    if (str_eq(image->dtype, "fp8") != (family == FAB_FAMILY_fp8) ||
+        (str_eq(image->dtype, "bf16") && image->target->sm < COMPAT_MIN_BF16_SM))
+        return false;
+    return strvec_has(asked, image->dtype) ||
+           (family == FAB_FAMILY_common && str_eq(image->dtype, "bf16") &&
+            strvec_has(asked, "fp8") && family_serves(&families[FAB_FAMILY_fp8], image->target));
+}
+
 static void add_variant(struct library *library, struct image image)
 {
-    const struct strvec *dtypes = &library->manifest->kernels.dtypes;
+    static const char *const dtypes[] = {"fp16", "bf16", "fp8"};
     for (size_t i = 0; i < library->targets.len; i++) {
         image.target = &library->targets.items[i];
         if (!family_serves(image.family, image.target) ||
             fab_shared_bytes(image.variant->shape) > image.target->shared_bytes)
             continue;
-        for (size_t j = 0; j < dtypes->len; j++) {
-            image.dtype = dtypes->items[j];
-            if (image.target->sm >= COMPAT_MIN_BF16_SM || str_eq(image.dtype, "fp16"))
+        for (size_t j = 0; j < ARRAY_LEN(dtypes); j++) {
+            image.dtype = dtypes[j];
+            if (is_wanted(library->manifest, &image))
                 add_image(library, &image);
         }
     }
@@ -131,8 +145,11 @@ static bool add_family(struct library *library, const struct family *family, str
 {
     struct arena *arena = library->plan->arena;
     const struct manifest *manifest = library->manifest;
+    if (family == &families[FAB_FAMILY_serving] && !manifest->kernels.serving)
+        return true;
     if (version_compare(manifest->toolchain.cuda, family->first_cuda) < 0) {
-        warn_of_missing_family(library, family);
+        if (family == &families[FAB_FAMILY_sm90]) /* once for all the families of its SM */
+            warn_of_missing_family(library, family);
         return true;
     }
 

@@ -105,10 +105,13 @@ bool variants_parse(struct arena *arena, const char *path, const char *text, str
 
 bool variant_is_needed(const struct variant *variant, const int *head_dims, size_t count)
 {
+    const struct fab_shape *shape = &variant->shape;
+    const bool latent = shape->head_dim_v > shape->head_dim;
     for (size_t i = 0; i < count; i++) {
         int padded = (head_dims[i] + 7) / 8 * 8;
-        if (variant->shape.min_head_dim <= padded && padded <= variant->shape.head_dim)
+        if (latent ? padded == shape->head_dim_v
+                   : shape->min_head_dim <= padded && padded <= shape->head_dim)
             return true;
     }
-    return count == 0 || variant->shape.head_dim == 0;
+    return count == 0 || shape->head_dim == 0;
 }

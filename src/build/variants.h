@@ -30,7 +30,8 @@ struct variants VEC(struct variant);
 bool variants_parse(struct arena *arena, const char *path, const char *text, struct variants *out,
                     struct error *err);
 
-/* Whether `variant` serves one of these head dims. No head dims at all means every one. */
+/* Whether `variant` serves one of these head dims. No head dims at all means every one. A
+ * latent row, whose V is wider than its K, goes by V's. */
 bool variant_is_needed(const struct variant *variant, const int *head_dims, size_t count);
 
 #endif

@@ -53,15 +53,17 @@ static fabattn_params params_for(const struct bench *bench, const struct bench_r
     return p;
 }
 
-/* bf16 if it was built, at each head dim that has kernels of its own. */
-static void choose_rows(const struct bench *bench, const struct kernel_list *kernels)
+/* bf16 if it was built, at each head dim that has backward kernels of its own. */
+static bool choose_rows(const struct bench *bench, const struct kernel_list *kernels,
+                        struct error *err)
 {
     struct bench_report *report = bench->report;
     bool built[FABATTN_MAX_HEAD_DIM + 1] = {0};
     vec_each (kernel, kernels) {
         if (kernel->dtype == FABATTN_BF16)
             report->dtype = FABATTN_BF16;
-        if (kernel->max_head_dim <= FABATTN_MAX_HEAD_DIM && kernel->max_head_dim > 0)
+        if (kernel->pass == FABATTN_BACKWARD && kernel->max_head_dim <= FABATTN_MAX_HEAD_DIM &&
+            kernel->max_head_dim > 0)
             built[kernel->max_head_dim] = true;
     }
     for (int dim = SMALLEST_HEAD_DIM; dim <= FABATTN_MAX_HEAD_DIM; dim++)
@@ -70,6 +72,8 @@ static void choose_rows(const struct bench *bench, const struct kernel_list *ker
                 vec_push(bench->arena, &report->rows,
                          (struct bench_row){dim, lengths[i], TOKENS / lengths[i], WIDTH / dim,
                                             .causal = causal});
+    return report->rows.len || error_set(err, "bench needs forward and backward kernels in fp16 or "
+                                              "bf16, and the bundle has none for this GPU");
 }
 
 /* Names each row's kernels, and makes room for the largest workspace. */
@@ -192,8 +196,8 @@ bool bench_bundle(struct arena *arena, const char *root, struct bench_report *re
         !library_kernels(arena, &bench.library, bench.gpu->ordinal, &kernels, err))
         return false;
 
-    choose_rows(&bench, &kernels);
-    bool ok = plan_rows(&bench, err) && fill_inputs(&bench, err) && time_rows(&bench, err);
+    bool ok = choose_rows(&bench, &kernels, err) && plan_rows(&bench, err) &&
+              fill_inputs(&bench, err) && time_rows(&bench, err);
     driver_close(&driver);
     return ok;
 }

@@ -12,7 +12,8 @@ static const double SMALLEST_STEP = 0x1p-24, FLOAT_STEP = 0x1p-23;
 static const char *const region_names[REGION_COUNT] = {
     [REGION_Q] = "q", [REGION_K] = "k", [REGION_V] = "v", [REGION_OUT] = "out",
     [REGION_LSE] = "lse", [REGION_DOUT] = "dout", [REGION_DQ] = "dq", [REGION_DK] = "dk",
-    [REGION_DV] = "dv", [REGION_K_NEW] = "k_new", [REGION_V_NEW] = "v_new",
+    [REGION_DV] = "dv", [REGION_K_NEW] = "k_new", [REGION_V_NEW] = "v_new", [REGION_QV] = "qv",
+    [REGION_DELTA] = "softmax_d", [REGION_DSINKS] = "dsinks",
 };
 // clang-format on
 
@@ -25,23 +26,19 @@ struct comparison {
     double got, want, bound;
 };
 
-static double value_at(const struct comparison *c, enum region region, size_t offset, int column)
-{
-    const void *row = c->result + offset;
-    return region == REGION_LSE ? *(const float *)row
-                                : half_to_float(c->stage->dtype, ((const uint16_t *)row)[column]);
-}
-
 /* A `want` with no slack must be met exactly, and a NaN there allows anything. The row is then put
  * back as it was before the run. */
 static void compare_row(struct comparison *c, enum region region, const struct expected *want,
                         int row, size_t offset)
 {
-    double roundoff = half_roundoff(c->stage->dtype);
-    double relative = region == REGION_LSE ? FLOAT_STEP : roundoff;
+    const bool floats = region_holds_floats(region);
+    const fabattn_dtype dtype = stage_dtype(c->stage, region);
+    double roundoff = half_roundoff(half_for(dtype));
+    double relative = floats ? FLOAT_STEP : roundoff;
     double slack = want->slack ? roundoff * want->slack[row].rounding + want->slack[row].fixed : 0;
     for (int column = 0; column < want->width; column++) {
-        double got = value_at(c, region, offset, column);
+        double got = floats ? *(const float *)(c->result + offset)
+                            : element_get(dtype, c->result + offset, column);
         double value = want->values[(size_t)row * want->width + column];
         double bound = want->slack && !isinf(value)
                            ? slack * want->sizes[column] + relative * fabs(value) + SMALLEST_STEP
@@ -56,7 +53,7 @@ static void compare_row(struct comparison *c, enum region region, const struct e
         if (error > c->worst * bound)
             c->worst = error / bound;
     }
-    size_t bytes = region == REGION_LSE ? sizeof(float) : want->width * sizeof(uint16_t);
+    size_t bytes = floats ? sizeof(float) : (size_t)want->width * element_size(dtype);
     memcpy(c->result + offset, c->stage->image + offset, bytes);
 }
 
@@ -64,15 +61,23 @@ static bool compare_output(struct comparison *c, enum region region, const struc
                            struct error *err)
 {
     const struct attention *a = &c->stage->problem->attention;
-    const int *start = region_holds_keys(region) ? a->k_start : a->q_start;
-    int heads = region_holds_keys(region) ? a->kv_heads : a->heads;
-    const struct scenario *scenario = c->stage->problem->scenario;
-    int spare = scenario->zero_spare_rows ? scenario->spare : 0;
-    int first = (start[0] - spare) * heads, end = (start[a->batch] + spare) * heads;
-    for (int row = first; row < end; row++)
+    const bool keys = region_holds_keys(region);
+    const int *start = keys ? a->k_start : a->q_start;
+    const int heads = keys ? a->kv_heads : a->heads;
+    const int tokens = region == REGION_DSINKS ? 1 : keys ? a->k_tokens : a->q_tokens;
+    const bool all = region == REGION_DSINKS || c->stage->problem->scenario->zero_spare_rows;
+    int rows = 0;
+    for (int row = 0; row < tokens * heads; row++) {
+        if (!all && !attention_uses(a, keys, row / heads))
+            continue;
         compare_row(c, region, want, row, stage_row(c->stage, region, row / heads, row % heads));
+        rows++;
+    }
     if (c->wrong_rows == 0)
         return true;
+    if (region == REGION_DSINKS)
+        return error_set(err, "dsinks is wrong: head %d is %.5g, not %.5g +- %.2g", c->row, c->got,
+                         c->want, c->bound);
 
     int token = c->row / heads, b = 0;
     while (b + 1 < a->batch && token >= start[b + 1])
@@ -81,8 +86,8 @@ static bool compare_output(struct comparison *c, enum region region, const struc
         err,
         "%s is wrong in %d of %d rows: sequence %d, row %d, head %d, column %d is %.5g, "
         "not %.5g +- %.2g",
-        region_names[region], c->wrong_rows, end - first, b, token - start[b], c->row % heads,
-        c->column, c->got, c->want, c->bound);
+        region_names[region], c->wrong_rows, rows, b, token - start[b], c->row % heads, c->column,
+        c->got, c->want, c->bound);
 }
 
 static bool compare_the_rest(const struct comparison *c, struct error *err)
@@ -119,6 +124,8 @@ bool compare_results(const struct stage *stage, const struct reference *ref, uin
         {!forward, REGION_DV, ref->dv},
         {!forward, REGION_DK, ref->dk},
         {!forward, REGION_DQ, ref->dq},
+        {stage->offsets[REGION_DELTA], REGION_DELTA, ref->delta},
+        {stage->offsets[REGION_DSINKS], REGION_DSINKS, ref->dsinks},
     };
     struct comparison c = {.stage = stage, .worst = *worst};
     c.result = result;

@@ -15,11 +15,18 @@ bool library_open(const char *bundle_root, struct library *library, struct error
         {"fabattn_version", &library->version},
         {0},
     };
-    struct arena scratch = {0};
-    bool ok = dynlib_open(path_join(&scratch, bundle_root, node_system.library), symbols, err);
-    arena_free(&scratch);
-    if (ok)
+    const struct dynlib_symbol later[] = {
+        {"fabattn_cross_entropy_forward", &library->cross_entropy[FABATTN_FORWARD]},
+        {"fabattn_cross_entropy_backward", &library->cross_entropy[FABATTN_BACKWARD]},
+        {0},
+    };
+    SCRATCH(scratch);
+    const char *path = path_join(scratch, bundle_root, node_system.library);
+    if (dynlib_open(path, symbols, err)) {
+        if (!dynlib_open(path, later, IGNORE_ERROR))
+            library->cross_entropy[FABATTN_FORWARD] = NULL;
         return true;
+    }
     error_wrap(err, "the attention library does not load");
     return error_hint(err, "%s", node_system.no_load_hint);
 }
@@ -32,7 +39,7 @@ static bool check(const struct library *library, fabattn_status status, struct e
 static bool is_known(const fabattn_kernel_info *info)
 {
     return (info->pass == FABATTN_FORWARD || info->pass == FABATTN_BACKWARD) &&
-           (info->dtype == FABATTN_FP16 || info->dtype == FABATTN_BF16);
+           info->dtype >= FABATTN_FP16 && info->dtype <= FABATTN_FP8;
 }
 
 bool library_kernels(struct arena *arena, const struct library *library, int device,

@@ -3,12 +3,13 @@
 #define NODE_LIBRARY_H
 
 #include "core/error.h"
-#include "fabattn.h"
+#include "fabattn_loss.h"
 
 struct library {
     fabattn_status (*get_kernel)(int32_t device, int32_t index, fabattn_kernel_info *info);
     fabattn_status (*get_plan)(const fabattn_params *params, fabattn_pass pass, fabattn_plan *plan);
-    fabattn_status (*run[2])(const fabattn_params *params); /* by fabattn_pass */
+    fabattn_status (*run[2])(const fabattn_params *params);                /* by fabattn_pass */
+    fabattn_status (*cross_entropy[2])(const fabattn_loss_params *params); /* NULL before 0.3.0 */
     const char *(*last_error)(void);
     const char *(*version)(void);
 };

@@ -1,26 +1,29 @@
 /* The reference costs far more than any kernel, so the outer loop is over problems: each is solved
- * once, and then put to all the kernels and GPUs that it applies to. */
+ * once, and then put to all the kernels and GPUs that it applies to. A scenario's problems are
+ * solved side by side. */
 #include "node/numerics.h"
 
 #include "core/log.h"
+#include "core/parallel.h"
 #include "core/str.h"
 #include "core/system.h"
 #include "node/compare.h"
 #include "node/half.h"
 
-enum { HEAP_BLOCK_MAX = 32 << 20 };
+enum { HEAP_BLOCK_MAX = 32 << 20, DTYPES = FABATTN_FP8 + 1, PASSES = 2 };
 
-/* One problem, and what is made from it when a kernel first needs it. */
+/* One problem, and what is made from it. */
 struct trial {
     struct arena arena;
     const struct library *library;
     const struct scenario *scenario;
-    struct head_dims dims;
+    struct form form;
     struct problem problem;
     bool solved;
     struct reference ref;
-    struct stage stages[2][2]; /* by dtype and pass */
-    uint8_t *result;           /* the last run's image */
+    bool wanted[DTYPES][PASSES];
+    struct stage stages[DTYPES][PASSES];
+    uint8_t *result; /* the last run's image */
     size_t result_capacity;
 };
 
@@ -54,21 +57,28 @@ static bool run_stage(struct trial *trial, const struct stage *stage, struct gpu
            gpu_read(gpu, 0, trial->result, stage->size, err);
 }
 
+static void solve(struct trial *trial)
+{
+    reference_compute(&trial->arena, &trial->problem.attention, &trial->ref);
+    for (int dtype = 0; dtype < DTYPES; dtype++)
+        for (int pass = 0; pass < PASSES; pass++)
+            if (trial->wanted[dtype][pass])
+                stage_create(&trial->arena, &trial->stages[dtype][pass], &trial->problem,
+                             &trial->ref, dtype, pass);
+    trial->solved = true;
+}
+
 /* Which probabilities dropout drops is the library's choice, so it is asked, once: the pattern
  * must be the same for all kernels and GPUs. */
-static bool solve(struct trial *trial, struct gpu *gpu, fabattn_dtype dtype, struct error *err)
+static bool solve_with_dropout(struct trial *trial, struct gpu *gpu, fabattn_dtype dtype,
+                               struct error *err)
 {
-    problem_create(&trial->arena, &trial->problem, trial->scenario, trial->dims);
-    struct attention *attention = &trial->problem.attention;
-    if (attention->dropped) {
-        struct stage stage;
-        stage_create(&trial->arena, &stage, &trial->problem, NULL, dtype, STAGE_PATTERN);
-        if (!run_stage(trial, &stage, gpu, "", err) ||
-            !compare_read_pattern(&stage, trial->result, attention->dropped, err))
-            return error_set(err, "reading the dropout pattern: %s", err->what);
-    }
-    reference_compute(&trial->arena, attention, &trial->ref);
-    trial->solved = true;
+    struct stage stage;
+    stage_create(&trial->arena, &stage, &trial->problem, NULL, dtype, STAGE_PATTERN);
+    if (!run_stage(trial, &stage, gpu, "", err) ||
+        !compare_read_pattern(&stage, trial->result, trial->problem.attention.dropped, err))
+        return error_set(err, "reading the dropout pattern: %s", err->what);
+    solve(trial);
     return true;
 }
 
@@ -76,13 +86,51 @@ static bool try_kernel(struct trial *trial, struct gpu *gpu, struct kernel_resul
                        struct error *err)
 {
     const fabattn_kernel_info *info = &kernel->info;
-    if (!trial->solved && !solve(trial, gpu, info->dtype, err))
+    const struct stage *stage = &trial->stages[info->dtype][info->pass];
+    if (!trial->solved && !solve_with_dropout(trial, gpu, info->dtype, err))
         return false;
-    struct stage *stage = &trial->stages[info->dtype][info->pass];
-    if (!stage->image)
-        stage_create(&trial->arena, stage, &trial->problem, &trial->ref, info->dtype, info->pass);
     return run_stage(trial, stage, gpu, info->name, err) &&
            compare_results(stage, &trial->ref, trial->result, &kernel->worst, err);
+}
+
+static bool same_form(struct form a, struct form b)
+{
+    return a.qk == b.qk && a.v == b.v && a.latent == b.latent && a.fp8 == b.fp8;
+}
+
+struct trials VEC(struct trial);
+
+/* One for each form in which some kernel that has not failed yet runs the scenario. */
+static struct trials list_trials(struct arena *arena, const struct library *library,
+                                 const struct scenario *scenario, const struct gpu_results *results)
+{
+    struct trials trials = {0};
+    vec_each (gpu, results) {
+        vec_each (kernel, &gpu->kernels) {
+            struct form form = scenario_form(scenario, &kernel->info, library->version());
+            size_t i = 0;
+            if (kernel->failure || form.qk == 0)
+                continue;
+            while (i < trials.len && !same_form(trials.items[i].form, form))
+                i++;
+            if (i == trials.len)
+                vec_push(arena, &trials,
+                         (struct trial){.library = library, .scenario = scenario, .form = form});
+            trials.items[i].wanted[kernel->info.dtype][kernel->info.pass] = true;
+        }
+    }
+    return trials;
+}
+
+/* As far as it can be without a GPU. */
+static bool prepare_trial(void *trials, size_t index, struct error *err)
+{
+    struct trial *trial = (struct trial *)trials + index;
+    (void)err;
+    problem_create(&trial->arena, &trial->problem, trial->scenario, trial->form);
+    if (!trial->problem.attention.dropped)
+        solve(trial);
+    return true;
 }
 
 static void try_gpu(struct arena *arena, struct trial *trial, struct gpu *gpu,
@@ -90,9 +138,9 @@ static void try_gpu(struct arena *arena, struct trial *trial, struct gpu *gpu,
 {
     for (size_t i = 0; i < result->kernels.len; i++) {
         struct kernel_result *kernel = &result->kernels.items[i];
-        struct head_dims dims = scenario_head_dims(trial->scenario, &kernel->info);
+        struct form form = scenario_form(trial->scenario, &kernel->info, trial->library->version());
         struct error err;
-        if (kernel->failure || dims.qk != trial->dims.qk || dims.v != trial->dims.v)
+        if (kernel->failure || !same_form(form, trial->form))
             continue;
         if (gpu->lost) {
             kernel->failure = "not fully run, because an earlier kernel stopped the GPU";
@@ -100,12 +148,12 @@ static void try_gpu(struct arena *arena, struct trial *trial, struct gpu *gpu,
             continue;
         }
         log_debug("GPU %d: %s %s: %s, head dim %d", gpu->ordinal, kernel->info.name,
-                  half_name(kernel->info.dtype), trial->scenario->name, dims.qk);
+                  half_name(kernel->info.dtype), trial->scenario->name, form.qk);
         if (try_kernel(trial, gpu, kernel, &err))
             kernel->cases++;
         else
             kernel->failure = str_format(arena, "case \"%s\", head dim %d: %s",
-                                         trial->scenario->name, dims.qk, err.what);
+                                         trial->scenario->name, form.qk, err.what);
     }
 }
 
@@ -135,14 +183,13 @@ bool numerics_check(struct arena *arena, const struct library *library, struct d
      */
     node_reuse_memory(HEAP_BLOCK_MAX);
     for (size_t s = 0; s < scenario_count; s++) {
-        for (int qk = 8; qk <= FABATTN_MAX_HEAD_DIM; qk += 8) {
-            for (int v = 8; v <= qk; v += 8) {
-                struct trial trial = {
-                    .library = library, .scenario = &scenarios[s], .dims = {qk, v}};
-                for (size_t i = 0; i < results->len; i++)
-                    try_gpu(arena, &trial, &driver->gpus.items[i], &results->items[i]);
-                arena_free(&trial.arena);
-            }
+        SCRATCH(scratch);
+        struct trials trials = list_trials(scratch, library, &scenarios[s], results);
+        parallel_run(trials.len, prepare_trial, trials.items, err);
+        for (size_t t = 0; t < trials.len; t++) {
+            for (size_t i = 0; i < results->len; i++)
+                try_gpu(arena, &trials.items[t], &driver->gpus.items[i], &results->items[i]);
+            arena_free(&trials.items[t].arena);
         }
     }
     for (size_t i = 0; i < results->len; i++) {

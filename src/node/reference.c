@@ -42,9 +42,10 @@ struct pass {
 struct query {
     int sequence, head;
     int position;
-    int first, end; /* the keys that it sees */
-    size_t row;     /* its (token, head) */
-    size_t key_row; /* the (token, KV head) of its sequence's key 0 */
+    int first, end;        /* the keys that it sees */
+    size_t row;            /* its (token, head) */
+    size_t key_row;        /* the (token, KV head) of its sequence's key 0 */
+    double scale, v_scale; /* with the descales in them */
 };
 
 static double dot(const double *a, const double *b, int count)
@@ -91,15 +92,19 @@ static size_t key_row(const struct attention *a, const struct query *query, int 
 static double score_keys(const struct pass *pass, const struct query *query)
 {
     const struct attention *a = pass->problem;
-    const int d = a->head_dim;
+    const int d = a->head_dim, d_v = a->head_dim_v;
     double slope = a->slopes ? a->slopes[query->sequence * a->heads + query->head] : 0;
     double largest = -INFINITY;
 
     for (int j = query->first; j < query->end; j++) {
         struct weight *w = &pass->weights[j];
         bool dropped = a->dropped && a->dropped[query->row * a->max_keys + j];
-        double score = a->scale * dot(a->q + query->row * d, a->k + key_row(a, query, j) * d, d);
+        size_t key = key_row(a, query, j);
+        double score = dot(a->q + query->row * d, a->k + key * d, d);
 
+        if (a->qv)
+            score += dot(a->qv + query->row * d_v, a->v + key * d_v, d_v);
+        score *= query->scale;
         w->tanh = a->softcap > 0 ? tanh(score / a->softcap) : 0;
         if (a->softcap > 0)
             score = a->softcap * w->tanh;
@@ -115,9 +120,10 @@ static void forward(const struct pass *pass, const struct query *query)
 {
     const struct attention *a = pass->problem;
     struct reference *ref = pass->ref;
-    double largest = score_keys(pass, query);
-    double sum = 0;
-    double sum_error = 0;
+    double sink = a->sinks ? a->sinks[query->head] : -INFINITY;
+    double largest = fmax(score_keys(pass, query), sink);
+    double sum = a->sinks ? exp(sink - largest) : 0;
+    double sum_error = sum * FLOAT32_ERROR;
 
     for (int j = query->first; j < query->end; j++) {
         struct weight *w = &pass->weights[j];
@@ -135,12 +141,28 @@ static void forward(const struct pass *pass, const struct query *query)
 
         w->p /= sum;
         w->error += sum_error / sum;
-        add_term(&ref->out, query->row, w->p * w->keep, error_of(w->p * w->keep, w->error),
+        double weight = w->p * w->keep * query->v_scale;
+        add_term(&ref->out, query->row, weight, error_of(weight, w->error),
                  a->v + key_row(a, query, j) * a->head_dim_v);
     }
 }
 
-/* With dp = keep * dout.v and delta = dout.out, the gradient of a score is p * (dp - delta). */
+/* A sink is a key whose dp is 0, and whose score is itself. */
+static void add_sink_gradient(const struct pass *pass, const struct query *query)
+{
+    struct reference *ref = pass->ref;
+    const struct slack *delta_error = &ref->delta.slack[query->row];
+    double p = exp(pass->problem->sinks[query->head] - ref->lse.values[query->row]);
+    double term = p * ref->delta.values[query->row];
+    struct slack *slack = &ref->dsinks.slack[query->head];
+
+    ref->dsinks.values[query->head] -= term;
+    slack->rounding += p * delta_error->rounding;
+    slack->fixed += p * delta_error->fixed + FLOAT32_ERROR * fabs(term);
+}
+
+/* With dp = keep * dout.v and delta = dout.out - dlse, the gradient of a score is p * (dp - delta).
+ */
 static void backward(const struct pass *pass, const struct query *query)
 {
     const struct attention *a = pass->problem;
@@ -148,7 +170,8 @@ static void backward(const struct pass *pass, const struct query *query)
     const int d = a->head_dim, d_v = a->head_dim_v;
     const double *out = ref->out.values + query->row * d_v;
     const double *dout = a->dout + query->row * d_v;
-    double delta = dot(dout, out, d_v);
+    double delta = dot(dout, out, d_v) - (a->dlse ? a->dlse[query->row] : 0);
+    double delta_error = pass->dp_error;
     double delta_rounding = 0; /* a kernel has only the rounded out to make delta from */
 
     for (int c = 0; c < d_v; c++)
@@ -157,7 +180,8 @@ static void backward(const struct pass *pass, const struct query *query)
     for (int j = query->first; j < query->end; j++) {
         const struct weight *w = &pass->weights[j];
         size_t key = key_row(a, query, j);
-        double uncapped = a->scale * w->p * (w->keep * dot(dout, a->v + key * d_v, d_v) - delta);
+        double dp = w->keep * dot(dout, a->v + key * d_v, d_v);
+        double uncapped = a->scale * w->p * (dp - delta);
         double ds = uncapped * (1 - w->tanh * w->tanh);
         struct slack error = error_of(ds, w->error);
 
@@ -167,27 +191,55 @@ static void backward(const struct pass *pass, const struct query *query)
         add_term(&ref->dq, query->row, ds, error, a->k + key * d);
         add_term(&ref->dk, key, ds, error, a->q + query->row * d);
         add_term(&ref->dv, key, w->p * w->keep, error_of(w->p * w->keep, w->error), dout);
+        delta_error += w->p * w->error * fabs(dp); /* for a kernel that sums p * dp instead */
+    }
+    ref->delta.values[query->row] = delta;
+    ref->delta.slack[query->row] = (struct slack){delta_rounding, delta_error};
+    if (a->sinks)
+        add_sink_gradient(pass, query);
+}
+
+static void keep_keys(struct query *query, int first, int end)
+{
+    query->first = first > query->first ? first : query->first;
+    query->end = end < query->end ? end : query->end;
+}
+
+static void apply_masks(const struct attention *a, struct query *query)
+{
+    const int position = query->position;
+
+    if (a->window_left >= 0)
+        keep_keys(query, position - a->window_left, query->end);
+    if (a->window_right >= 0)
+        keep_keys(query, 0, position + a->window_right + 1);
+    if (a->chunk > 0) {
+        int first = (int)floor((double)position / a->chunk) * a->chunk;
+        keep_keys(query, first, first + a->chunk);
     }
 }
 
 static void attend(const struct pass *pass, int sequence, int head, int token)
 {
     const struct attention *a = pass->problem;
-    int keys = a->k_start[sequence + 1] - a->k_start[sequence];
+    int keys = a->k_start[sequence + 1] - a->k_unused[sequence] - a->k_start[sequence];
+    int kv_head = head / (a->heads / a->kv_heads);
+    const double *descales = a->descales
+                                 ? a->descales + (sequence * a->kv_heads + kv_head) * DESCALE_COUNT
+                                 : (const double[DESCALE_COUNT]){1, 1, 1};
     struct query query = {
         .sequence = sequence,
         .head = head,
-        .position = keys - (a->q_start[sequence + 1] - token),
+        .position = keys - (a->q_start[sequence + 1] - a->q_unused[sequence] - token),
         .end = keys,
         .row = (size_t)token * a->heads + head,
-        .key_row = (size_t)a->k_start[sequence] * a->kv_heads + head / (a->heads / a->kv_heads),
+        .key_row = (size_t)a->k_start[sequence] * a->kv_heads + kv_head,
+        .scale = a->scale * descales[DESCALE_Q] * descales[DESCALE_K],
+        .v_scale = descales[DESCALE_V],
     };
 
-    if (a->window_left >= 0 && query.position - a->window_left > 0)
-        query.first = query.position - a->window_left;
-    if (a->window_right >= 0 && query.position + a->window_right + 1 < keys)
-        query.end = query.position + a->window_right + 1;
-    if (query.first >= query.end)
+    apply_masks(a, &query);
+    if (query.first >= query.end && !a->sinks)
         return;
     forward(pass, &query);
     if (a->dout)
@@ -211,6 +263,11 @@ static struct expected expected_new(struct arena *arena, size_t rows, int width,
     };
 }
 
+static struct expected scalars_new(struct arena *arena, size_t rows)
+{
+    return expected_new(arena, rows, 1, &(double){1}, 1);
+}
+
 static double largest_size(const struct expected *result)
 {
     double largest = 0;
@@ -232,18 +289,32 @@ void reference_compute(struct arena *arena, const struct attention *problem, str
     };
 
     *ref = (struct reference){.out = expected_new(arena, q_rows, d_v, problem->v, k_rows),
-                              .lse = expected_new(arena, q_rows, 1, &(double){1}, 1)};
+                              .lse = scalars_new(arena, q_rows)};
     for (size_t row = 0; row < q_rows; row++)
-        ref->lse.values[row] = INFINITY;
+        ref->lse.values[row] = problem->empty_lse_negative ? -INFINITY : INFINITY;
     if (problem->dout) {
         ref->dq = expected_new(arena, q_rows, d, problem->k, k_rows);
         ref->dk = expected_new(arena, k_rows, d, problem->q, q_rows);
         ref->dv = expected_new(arena, k_rows, d_v, problem->dout, q_rows);
+        ref->delta = scalars_new(arena, q_rows);
+        ref->dsinks = scalars_new(arena, problem->heads);
         pass.dp_error =
             FLOAT32_COLUMN_ERROR * d_v * largest_size(&ref->dv) * largest_size(&ref->out);
     }
     for (int b = 0; b < problem->batch; b++)
         for (int head = 0; head < problem->heads; head++)
-            for (int token = problem->q_start[b]; token < problem->q_start[b + 1]; token++)
+            for (int token = problem->q_start[b];
+                 token < problem->q_start[b + 1] - problem->q_unused[b]; token++)
                 attend(&pass, b, head, token);
+}
+
+bool attention_uses(const struct attention *problem, bool key, int token)
+{
+    const int *start = key ? problem->k_start : problem->q_start;
+    const int *unused = key ? problem->k_unused : problem->q_unused;
+
+    for (int b = 0; b < problem->batch; b++)
+        if (start[b] <= token && token < start[b + 1] - unused[b])
+            return true;
+    return false;
 }

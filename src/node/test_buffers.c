@@ -27,9 +27,24 @@ bool region_holds_keys(enum region region)
     return region == REGION_K || region == REGION_V || region == REGION_DK || region == REGION_DV;
 }
 
+bool region_holds_floats(enum region region)
+{
+    return region == REGION_LSE || region == REGION_DLSE || region == REGION_DELTA ||
+           region == REGION_SINKS || region == REGION_DSINKS;
+}
+
+fabattn_dtype stage_dtype(const struct stage *stage, enum region region)
+{
+    return region == REGION_OUT ? half_for(stage->dtype) : stage->dtype;
+}
+
+/* The same in every tensor. */
 static size_t row_bytes(const struct stage *stage)
 {
-    return (stage->problem->attention.head_dim + STAGE_ROW_GAP) * sizeof(uint16_t);
+    const struct attention *a = &stage->problem->attention;
+
+    return (a->head_dim > a->head_dim_v ? a->head_dim : a->head_dim_v) * sizeof(uint16_t) +
+           STAGE_ROW_GAP;
 }
 
 static size_t lse_index(const struct problem *problem, int token, int head)
@@ -44,7 +59,9 @@ size_t stage_row(const struct stage *stage, enum region region, int token, int h
 {
     const struct attention *a = &stage->problem->attention;
 
-    if (region == REGION_LSE)
+    if (region == REGION_SINKS || region == REGION_DSINKS)
+        return stage->offsets[region] + head * sizeof(float);
+    if (region_holds_floats(region))
         return stage->offsets[region] + lse_index(stage->problem, token, head) * sizeof(float);
     size_t row = region_holds_keys(region) ? (size_t)stage->key_places[token] * a->kv_heads
                                            : (size_t)token * a->heads;
@@ -77,10 +94,20 @@ static void put_bytes(struct stage *stage, enum region region, const void *data,
     memcpy(reserve(stage, region, bytes), data, bytes);
 }
 
-static void encode(const struct stage *stage, void *to, const double *values, size_t count)
+static void encode(fabattn_dtype dtype, void *to, const double *values, int count)
 {
-    for (size_t i = 0; i < count; i++)
-        ((uint16_t *)to)[i] = half_from_float(stage->dtype, (float)values[i]);
+    for (int i = 0; i < count; i++)
+        element_set(dtype, to, i, (float)values[i]);
+}
+
+/* `room` of them, of which the first `count` are set. */
+static void put_floats(struct stage *stage, enum region region, const double *values, int count,
+                       int room)
+{
+    float *floats = reserve(stage, region, room * sizeof *floats);
+
+    for (int i = 0; i < count; i++)
+        floats[i] = (float)values[i];
 }
 
 /* NULL `values` leave it poisoned, for an output. */
@@ -89,23 +116,26 @@ static void put_tensor(struct stage *stage, enum region region, const double *va
     const struct attention *a = &stage->problem->attention;
     bool keys = region_holds_keys(region);
     int heads = keys ? a->kv_heads : a->heads;
-    const int *start = keys ? a->k_start : a->q_start;
+    int tokens = keys ? a->k_tokens : a->q_tokens;
     int width = region == REGION_Q || region == REGION_K ? a->head_dim : a->head_dim_v;
 
     reserve(stage, region,
             (size_t)(keys ? stage->key_tokens : a->q_tokens) * heads * row_bytes(stage));
-    for (int row = start[0] * heads; values && row < start[a->batch] * heads; row++)
-        encode(stage, stage->image + stage_row(stage, region, row / heads, row % heads),
-               values + (size_t)row * width, width);
+    for (int row = 0; values && row < tokens * heads; row++)
+        if (attention_uses(a, keys, row / heads))
+            encode(stage_dtype(stage, region),
+                   stage->image + stage_row(stage, region, row / heads, row % heads),
+                   values + (size_t)row * width, width);
 }
 
-static void put_lse(struct stage *stage, const double *values)
+static void put_like_lse(struct stage *stage, enum region region, const double *values)
 {
     const struct attention *a = &stage->problem->attention;
-    float *lse = reserve(stage, REGION_LSE, sizeof *lse * a->q_tokens * a->heads);
+    float *lse = reserve(stage, region, sizeof *lse * a->q_tokens * a->heads);
 
-    for (int row = a->q_start[0] * a->heads; values && row < a->q_start[a->batch] * a->heads; row++)
-        lse[lse_index(stage->problem, row / a->heads, row % a->heads)] = (float)values[row];
+    for (int row = 0; values && row < a->q_tokens * a->heads; row++)
+        if (attention_uses(a, false, row / a->heads))
+            lse[lse_index(stage->problem, row / a->heads, row % a->heads)] = (float)values[row];
 }
 
 /* Sequences interleave their pages, in falling order. Page 0 is spare. */
@@ -161,16 +191,25 @@ static void place_keys(struct stage *stage)
             stage->key_places[token] = token;
 }
 
+static int appended_before(const struct problem *problem, int sequence)
+{
+    int sum = 0;
+
+    for (int b = 0; b < sequence; b++)
+        sum += problem->appended[b];
+    return sum;
+}
+
 /* Moves each sequence's last keys out of `cache` and into `fresh`, for the kernel to append. */
 static void hold_back(struct stage *stage, enum region cache, enum region fresh)
 {
     const struct attention *a = &stage->problem->attention;
-    int appended = stage->problem->scenario->appended;
+    const int *appended = stage->problem->appended;
     size_t token_bytes = a->kv_heads * row_bytes(stage);
-    uint8_t *to = reserve(stage, fresh, token_bytes * a->batch * appended);
+    uint8_t *to = reserve(stage, fresh, token_bytes * appended_before(stage->problem, a->batch));
 
     for (int b = 0; b < a->batch; b++) {
-        for (int token = a->k_start[b + 1] - appended; token < a->k_start[b + 1]; token++) {
+        for (int token = a->k_start[b + 1] - appended[b]; token < a->k_start[b + 1]; token++) {
             uint8_t *from = stage->image + stage_row(stage, cache, token, 0);
 
             memcpy(to, from, token_bytes);
@@ -180,21 +219,36 @@ static void hold_back(struct stage *stage, enum region cache, enum region fresh)
     }
 }
 
+/* What `value` gives for 0 to `count` - 1. */
+static void put_ints(struct stage *stage, enum region region, int count,
+                     int (*value)(const struct problem *problem, int b))
+{
+    int32_t *entries = reserve(stage, region, count * sizeof *entries);
+
+    for (int b = 0; b < count; b++)
+        entries[b] = value(stage->problem, b);
+}
+
 static void put_cache_options(struct stage *stage)
 {
     const struct problem *problem = stage->problem;
-    int32_t *used = reserve(stage, REGION_SEQUSED, problem->attention.batch * sizeof *used);
-    size_t count = (size_t)problem->rotary_positions * problem->rotary_dim / 2;
+    int batch = problem->attention.batch;
+    int count = problem->rotary_positions * problem->rotary_dim / 2;
 
-    for (int b = 0; b < problem->attention.batch; b++)
-        used[b] = problem_append_row(problem, b);
+    put_ints(stage, REGION_SEQUSED, batch, problem_append_row);
+    if (problem->scenario->appended == AS_MANY_AS_QUERIES)
+        put_ints(stage, REGION_CU_NEW, batch + 1, appended_before);
+    if (problem->scenario->rotary_shift)
+        put_ints(stage, REGION_ROTARY_START, batch, problem_rotary_start);
     if (problem->scenario->appended) {
         hold_back(stage, REGION_K, REGION_K_NEW);
         hold_back(stage, REGION_V, REGION_V_NEW);
     }
     if (problem->scenario->rotary) {
-        encode(stage, reserve(stage, REGION_COS, count * sizeof(uint16_t)), problem->cos, count);
-        encode(stage, reserve(stage, REGION_SIN, count * sizeof(uint16_t)), problem->sin, count);
+        encode(stage->dtype, reserve(stage, REGION_COS, count * sizeof(uint16_t)), problem->cos,
+               count);
+        encode(stage->dtype, reserve(stage, REGION_SIN, count * sizeof(uint16_t)), problem->sin,
+               count);
     }
 }
 
@@ -211,22 +265,45 @@ static void put_cu_seqlens(struct stage *stage, enum region region, const int *s
 static void put_options(struct stage *stage)
 {
     static const uint64_t seed_and_offset[] = {0x243f6a8885a308d3, 0x13198a2e0};
+    const struct scenario *scenario = stage->problem->scenario;
     const struct attention *a = &stage->problem->attention;
+    const int descales = a->kv_heads * DESCALE_COUNT;
 
-    if (stage->problem->scenario->packed) {
+    if (scenario->packed)
         put_cu_seqlens(stage, REGION_CU_Q, a->q_start);
+    if (scenario->packed && !has(stage, FABATTN_FEATURE_CACHE))
         put_cu_seqlens(stage, REGION_CU_K, a->k_start);
+    if (scenario->seqused) {
+        put_bytes(stage, REGION_SEQUSED_Q, scenario->queries, a->batch * sizeof(int32_t));
+        put_bytes(stage, REGION_SEQUSED, scenario->keys, a->batch * sizeof(int32_t));
     }
-    if (a->slopes) {
-        float *slopes = reserve(stage, REGION_SLOPES, sizeof *slopes * a->batch * a->heads);
-
-        for (int i = 0; i < a->batch * a->heads; i++)
-            slopes[i] = (float)a->slopes[i];
-    }
+    if (a->slopes)
+        put_floats(stage, REGION_SLOPES, a->slopes, a->batch * a->heads, a->batch * a->heads);
+    if (a->sinks)
+        put_floats(stage, REGION_SINKS, a->sinks, a->heads, a->heads);
+    if (a->descales)
+        put_floats(stage, REGION_DESCALES, a->descales, a->batch * descales,
+                   (a->batch + scenario->padding) * descales);
     if (has(stage, FABATTN_FEATURE_DROPOUT))
         put_bytes(stage, REGION_RNG, seed_and_offset, sizeof seed_and_offset);
     if (has(stage, FABATTN_FEATURE_CACHE))
         put_cache_options(stage);
+}
+
+static void put_gradients(struct stage *stage)
+{
+    const struct attention *a = &stage->problem->attention;
+
+    put_tensor(stage, REGION_DOUT, a->dout);
+    put_tensor(stage, REGION_DQ, NULL);
+    put_tensor(stage, REGION_DK, NULL);
+    put_tensor(stage, REGION_DV, NULL);
+    if (a->dlse)
+        put_like_lse(stage, REGION_DLSE, a->dlse);
+    if (a->dlse || a->sinks)
+        put_like_lse(stage, REGION_DELTA, NULL);
+    if (a->sinks)
+        put_floats(stage, REGION_DSINKS, NULL, 0, a->heads);
 }
 
 /* Makes room at once, since growing the image tensor by tensor takes longer than filling it. */
@@ -247,19 +324,17 @@ void stage_create(struct arena *arena, struct stage *stage, const struct problem
 
     *stage = (struct stage){.arena = arena, .problem = problem, .dtype = dtype, .kind = kind};
     place_keys(stage);
-    expect_tensors(stage, backward ? 4 : 2);
+    expect_tensors(stage, backward ? 4 : a->qv ? 3 : 2);
     put_tensor(stage, REGION_Q, problem->q_given ? problem->q_given : a->q);
     put_tensor(stage, REGION_K, problem->k_given ? problem->k_given : a->k);
     put_tensor(stage, REGION_V, a->v);
     put_tensor(stage, REGION_OUT, backward ? ref->out.values : NULL);
-    put_lse(stage, backward ? ref->lse.values : NULL);
+    put_like_lse(stage, REGION_LSE, backward ? ref->lse.values : NULL);
     put_options(stage);
-    if (backward) {
-        put_tensor(stage, REGION_DOUT, a->dout);
-        put_tensor(stage, REGION_DQ, NULL);
-        put_tensor(stage, REGION_DK, NULL);
-        put_tensor(stage, REGION_DV, NULL);
-    }
+    if (a->qv)
+        put_tensor(stage, REGION_QV, a->qv);
+    if (backward)
+        put_gradients(stage);
     if (kind == STAGE_PATTERN) /* while its offset is 0, the row after the last gives its size */
         reserve(stage, REGION_PROBABILITIES, stage_probability_row(stage, a->batch, 0, 0));
 }
@@ -274,9 +349,9 @@ static fabattn_tensor view(const struct stage *stage, void *base, enum region re
     const struct scenario *scenario = stage->problem->scenario;
     bool fresh = region == REGION_K_NEW || region == REGION_V_NEW;
     bool keys = region_holds_keys(region);
-    int64_t head_stride = stage->problem->attention.head_dim + STAGE_ROW_GAP;
+    int64_t head_stride = (int64_t)row_bytes(stage) / element_size(stage_dtype(stage, region));
     int64_t row_stride = head_stride * (keys || fresh ? scenario->kv_heads : scenario->heads);
-    int rows = fresh ? scenario->appended : stage->problem->max_queries;
+    int rows = fresh ? stage->problem->appended[0] : stage->problem->max_queries;
 
     if (!stage->offsets[region])
         return (fabattn_tensor){0};
@@ -297,7 +372,10 @@ static void set_cache_params(const struct stage *stage, void *base, fabattn_para
     p->page_size = scenario->page_size;
     if (p->page_size)
         p->block_table_stride = (stage->key_room + p->page_size - 1) / p->page_size;
-    p->seqlen_new = scenario->appended;
+    p->cu_seqlens_new = address(stage, base, REGION_CU_NEW);
+    p->seqlen_new =
+        p->cu_seqlens_new ? appended_before(stage->problem, scenario->batch) : scenario->appended;
+    p->rotary_start = address(stage, base, REGION_ROTARY_START);
     p->k_new = view(stage, base, REGION_K_NEW);
     p->v_new = view(stage, base, REGION_V_NEW);
     p->rotary_cos = address(stage, base, REGION_COS);
@@ -305,6 +383,16 @@ static void set_cache_params(const struct stage *stage, void *base, fabattn_para
     p->rotary_positions = stage->problem->rotary_positions;
     p->rotary_dim = stage->problem->rotary_dim;
     p->rotary_interleaved = scenario->rotary == ROTARY_INTERLEAVED;
+}
+
+static fabattn_descale descale(const struct stage *stage, void *base, int which)
+{
+    const float *all = address(stage, base, REGION_DESCALES);
+
+    if (!all)
+        return (fabattn_descale){0};
+    return (fabattn_descale){
+        all + which, (int64_t)stage->problem->attention.kv_heads * DESCALE_COUNT, DESCALE_COUNT};
 }
 
 fabattn_params stage_params(const struct stage *stage, void *base)
@@ -333,7 +421,7 @@ fabattn_params stage_params(const struct stage *stage, void *base)
         .cu_seqlens_q = address(stage, base, REGION_CU_Q),
         .cu_seqlens_k = address(stage, base, REGION_CU_K),
         .total_q = scenario->packed ? a->q_tokens : 0,
-        .total_k = scenario->packed ? a->k_tokens : 0,
+        .total_k = stage->offsets[REGION_CU_K] ? a->k_tokens : 0,
         .alibi_slopes = address(stage, base, REGION_SLOPES),
         .alibi_batch_stride = a->slopes ? a->heads : 0,
         .rng_state = address(stage, base, REGION_RNG),
@@ -344,8 +432,20 @@ fabattn_params stage_params(const struct stage *stage, void *base)
         .dq = view(stage, base, REGION_DQ),
         .dk = view(stage, base, REGION_DK),
         .dv = view(stage, base, REGION_DV),
-        .zero_spare_rows = scenario->zero_spare_rows,
-        .head_dim_v = a->head_dim_v < a->head_dim ? a->head_dim_v : 0,
+        .softmax_d = address(stage, base, REGION_DELTA),
+        /* dsinks implies it. */
+        .zero_spare_rows = scenario->zero_spare_rows && !stage->offsets[REGION_DSINKS],
+        .head_dim_v = a->head_dim_v != a->head_dim ? a->head_dim_v : 0,
+        .sinks = address(stage, base, REGION_SINKS),
+        .dsinks = address(stage, base, REGION_DSINKS),
+        .dlse = address(stage, base, REGION_DLSE),
+        .seqused_q = address(stage, base, REGION_SEQUSED_Q),
+        .chunk = a->chunk,
+        .empty_lse_negative = a->empty_lse_negative,
+        .qv = view(stage, base, REGION_QV),
+        .q_descale = descale(stage, base, DESCALE_Q),
+        .k_descale = descale(stage, base, DESCALE_K),
+        .v_descale = descale(stage, base, DESCALE_V),
     };
 
     /* Left to choose, the library would split these small problems and never run one whole. */

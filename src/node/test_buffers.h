@@ -8,7 +8,7 @@
 
 enum {
     STAGE_POISON = 0xff, /* bytes of it are a NaN in every format */
-    STAGE_ROW_GAP = 8,   /* elements */
+    STAGE_ROW_GAP = 16,  /* bytes */
     STAGE_ALIGN = 256,
 };
 
@@ -25,6 +25,8 @@ enum region {
     REGION_CU_Q, REGION_CU_K, REGION_SLOPES, REGION_RNG, REGION_PROBABILITIES,
     REGION_SEQUSED, REGION_LEFTPAD, REGION_BATCH_INDEX, REGION_BLOCK_TABLE,
     REGION_K_NEW, REGION_V_NEW, REGION_COS, REGION_SIN,
+    REGION_QV, REGION_DESCALES, REGION_SINKS, REGION_DSINKS, REGION_DLSE, REGION_DELTA,
+    REGION_SEQUSED_Q, REGION_CU_NEW, REGION_ROTARY_START,
     REGION_COUNT
 };
 // clang-format on
@@ -50,7 +52,7 @@ void stage_create(struct arena *arena, struct stage *stage, const struct problem
 /* The call for a copy of the image at `base`; device, kernel and workspace are left unset. */
 fabattn_params stage_params(const struct stage *stage, void *base);
 
-/* Where one (token, head) of q, k, v, out, lse or a gradient starts in the image. */
+/* Where one (token, head) of a tensor starts in the image. The sinks have one token. */
 size_t stage_row(const struct stage *stage, enum region region, int token, int head);
 
 /* Where the probabilities of sequence b's query i start in the image. */
@@ -58,5 +60,9 @@ size_t stage_probability_row(const struct stage *stage, int b, int head, int i);
 
 /* Whether the region's rows are keys, not queries. */
 bool region_holds_keys(enum region region);
+/* Whether each of its rows is one float. */
+bool region_holds_floats(enum region region);
+/* That of any other tensor. */
+fabattn_dtype stage_dtype(const struct stage *stage, enum region region);
 
 #endif

@@ -1,6 +1,7 @@
 #include "node/verify.h"
 
 #include "node/half.h"
+#include "node/loss_check.h"
 #include "node/programs.h"
 #include "node/signature.h"
 
@@ -124,6 +125,12 @@ static void add_up(const struct gpu_result *result, struct totals *totals)
     }
 }
 
+static bool hint_at_wrong_kernel(struct error *err)
+{
+    return error_hint(err, "do not use the bundle on this node. If it passes on others, suspect "
+                           "this GPU; if not, report the output of: verify --json");
+}
+
 static bool check_kernels(struct session *s, struct error *err)
 {
     struct gpu_results *gpus = &s->report->gpus;
@@ -141,8 +148,19 @@ static bool check_kernels(struct session *s, struct error *err)
         return true;
     error_set(err, "%zu of %zu kernels did not pass", totals.failed, totals.kernels);
     error_why(err, "%s", buf_text(&totals.failures));
-    return error_hint(err, "do not use the bundle on this node. If it passes on others, suspect "
-                           "this GPU; if not, report the output of: verify --json");
+    return hint_at_wrong_kernel(err);
+}
+
+static bool check_loss(struct session *s, struct error *err)
+{
+    double worst = 0;
+    for (size_t i = 0; i < s->driver.gpus.len; i++)
+        if (!loss_check(&s->library, &s->driver.gpus.items[i], &worst, err))
+            return hint_at_wrong_kernel(err);
+    s->detail = str_format(
+        s->arena, "cross-entropy agrees with float64; the largest error is %.0f%% of its bound",
+        100 * worst);
+    return true;
 }
 
 enum {
@@ -199,6 +217,8 @@ static void run_steps(struct session *s)
     }
     if (attention)
         step(s, "kernels", check_kernels, NEEDS_GPU);
+    if (s->library.cross_entropy[FABATTN_FORWARD])
+        step(s, "loss", check_loss, NEEDS_GPU);
 }
 
 bool verify_bundle(struct arena *arena, const char *root, const struct verify_options *options,

@@ -52,14 +52,17 @@ static bool block_byte_code(struct arena *arena, const char *site, struct error 
     return true;
 }
 
-/* With no Python in the manifest, the package also stays unpacked, for whichever the user has. */
-static bool add_attention_wheel(struct arena *arena, const struct contents *contents,
-                                struct error *err)
+/* With no Python in the manifest, the packages also stay unpacked, for whichever the user has. */
+static bool add_attention_wheels(struct arena *arena, const struct contents *contents,
+                                 struct error *err)
 {
     bool stays = !contents->manifest->python.version;
     const char *site = path_join(arena, contents->root, stays ? "python/site-packages" : "site");
-    return wheel_write(&contents->attention_wheel, site, contents->own_wheels.items[0].path, err) &&
-           (stays ? block_byte_code(arena, site, err) : file_remove_tree(site, err));
+    for (size_t i = 0; i < contents->attention_wheels.len; i++)
+        if (!wheel_write(&contents->attention_wheels.items[i], site,
+                         contents->own_wheels.items[i].path, err))
+            return false;
+    return stays ? block_byte_code(arena, site, err) : file_remove_tree(site, err);
 }
 
 static bool add_built(struct arena *arena, const struct contents *contents, enum built_kind kind,
@@ -80,7 +83,7 @@ bool contents_assemble_python(struct contents *contents, struct error *err)
     const struct manifest_python *python = &contents->manifest->python;
     SCRATCH(scratch);
     bool ok = contents_clear(contents, err) &&
-              (!contents->outputs.library || add_attention_wheel(scratch, contents, err)) &&
+              (!contents->outputs.library || add_attention_wheels(scratch, contents, err)) &&
               add_built(scratch, contents, BUILT_WHEEL, err);
     if (ok && python->version)
         ok = python->wheelhouse ? wheelhouse_add(scratch, contents, err)
@@ -100,6 +103,8 @@ static bool add_files(struct arena *arena, const struct contents *contents, stru
         {contents->outputs.program, contents_program(arena, contents), 0777, true},
         {library, library ? contents_library(arena, contents) : NULL, 0777, library},
         {path_join(arena, data, "kernels/include/fabattn.h"), "include/fabattn.h", 0666, library},
+        {path_join(arena, data, "kernels/include/fabattn_loss.h"), "include/fabattn_loss.h", 0666,
+         library},
         {path_join(arena, data, "src/pack/files/verify.sbatch"), "share/verify.sbatch", 0777,
          is_linux},
         {path_join(arena, data, "src/pack/files/NOTICE"), "share/licenses/NOTICE", 0666, true},

@@ -27,9 +27,10 @@ bool contents_load(struct arena *arena, const struct manifest *manifest, struct 
         return false;
     if (out->outputs.library) {
         wheels_follow_lock(arena, &out->built, &out->lock.python);
-        out->attention_wheel = wheel_for(arena, &out->built, out->data_dir, out->outputs.library);
-        note_wheel(arena, out, wheel_file_name(arena, &out->attention_wheel));
+        out->attention_wheels = wheels_for(arena, &out->built, out->data_dir, out->outputs.library);
     }
+    vec_each (wheel, &out->attention_wheels)
+        note_wheel(arena, out, wheel_file_name(arena, wheel));
     vec_each (built, &out->outputs.built)
         if (built->kind == BUILT_WHEEL)
             note_wheel(arena, out, path_base(built->path));

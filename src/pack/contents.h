@@ -16,8 +16,8 @@ struct contents {
     const char *root; /* in the work folder: where the bundle is put together */
     /* The manifest as it came out, with the SMs compiled and what the lock adds to "kernels". */
     struct manifest built;
-    struct wheel attention_wheel;
-    /* That and then the rest that this manifest built, as against locked ones; their paths are
+    struct wheels attention_wheels;
+    /* Those and then the rest that this manifest built, as against locked ones; their paths are
      * under `root`. */
     struct wheel_files own_wheels;
     const char *sign_key; /* NULL leaves it unsigned */

@@ -63,22 +63,26 @@ static bool put_own_file(struct json_writer *json, struct component component, c
     return true;
 }
 
-/* The wheel has no purl: one would make scanners take it for upstream's package of that name. */
+/* The wheels have no purl: one would make scanners take them for upstream's of those names. */
 static bool put_own_parts(struct arena *arena, struct json_writer *json,
                           const struct contents *contents, struct error *err)
 {
     struct component program = {"application", "fabuild", .version = FABUILD_VERSION};
     struct component library = {"library", "fabattn", .version = FABATTN_VERSION};
-    struct component wheel = {"library", ATTENTION_PACKAGE,
-                              .version = contents->attention_wheel.version};
     if (!put_own_file(json, program,
                       path_join(arena, contents->root, contents_program(arena, contents)), err))
         return false;
-    return !contents->outputs.library ||
-           (put_own_file(json, library,
-                         path_join(arena, contents->root, contents_library(arena, contents)),
-                         err) &&
-            put_own_file(json, wheel, contents->own_wheels.items[0].path, err));
+    bool ok =
+        !contents->outputs.library ||
+        put_own_file(json, library,
+                     path_join(arena, contents->root, contents_library(arena, contents)), err);
+    for (size_t i = 0; ok && i < contents->attention_wheels.len; i++) {
+        const struct wheel *wheel = &contents->attention_wheels.items[i];
+        struct component package = {"library", wheel->interface->package,
+                                    .version = wheel->version};
+        ok = put_own_file(json, package, contents->own_wheels.items[i].path, err);
+    }
+    return ok;
 }
 
 static void put_artifact(struct arena *arena, struct json_writer *json, const struct artifact *file,

@@ -119,6 +119,10 @@ static bool check_sm(struct arena *arena, const struct manifest *manifest, struc
         error_why(err, "Its tensor cores take only fp16; bf16 came with SM 8.0.");
         return error_hint(err, "add \"fp16\" to \"kernels.dtypes\"");
     }
+    if (sm.number != COMPAT_FP8_SM && str_eq(manifest->kernels.dtypes.items[0], "fp8")) {
+        error_usage(err, "SM %s has no fp8 kernels, and there is no other dtype (%s)", name, where);
+        return error_hint(err, "add \"bf16\" to \"kernels.dtypes\"");
+    }
     if (!sm_cuda_builds(cuda, sm)) {
         bool too_old = version_compare(cuda, first) < 0;
         error_usage(err, "CUDA %s cannot build for SM %s (%s)", cuda, name, where);
@@ -141,13 +145,35 @@ static bool check_sm(struct arena *arena, const struct manifest *manifest, struc
     return true;
 }
 
+static bool check_fp8(struct arena *arena, const struct manifest *manifest, struct error *err)
+{
+    const char *cuda = manifest->toolchain.cuda;
+    bool runs = false;
+    if (!strvec_has(&manifest->kernels.dtypes, "fp8"))
+        return true;
+    vec_each (sm, &manifest->target.sm)
+        runs |= sm->number == COMPAT_FP8_SM;
+    if (!runs) {
+        error_usage(err, "fp8 does not run on SM %s (%s: kernels.dtypes)",
+                    sm_join(arena, &manifest->target.sm, ", "), manifest->path);
+        error_why(err, "Its kernels are for SM 9.0 alone: the H100 and the H200.");
+        return error_hint(err, "remove \"fp8\", or add 9.0 to the SMs");
+    }
+    if (version_compare(cuda, COMPAT_FIRST_FP8_CUDA) >= 0)
+        return true;
+    error_usage(err, "CUDA %s cannot build the fp8 kernels (%s: kernels.dtypes)", cuda,
+                manifest->path);
+    return error_hint(err, "set \"toolchain.cuda\" to \"" COMPAT_FIRST_FP8_CUDA
+                           "\" or newer" THEN_FETCH);
+}
+
 bool manifest_check_sms(struct arena *arena, const struct manifest *manifest, struct error *err)
 {
     const struct sm_origins *origins = &manifest->target.sm_origins;
     vec_each (origin, origins)
         if (!check_sm(arena, manifest, origin->sm, origin->where, err))
             return false;
-    return true;
+    return check_fp8(arena, manifest, err);
 }
 
 /* What fabuild does for Python and for recipes runs the code that it installs or compiles. */

@@ -3,6 +3,7 @@
 #include "core/log.h"
 #include "core/url.h"
 #include "core/version.h"
+#include "project/interfaces.h"
 #include "project/torch.h"
 
 #include <stdlib.h>
@@ -32,12 +33,12 @@ static bool excludes(struct arena *arena, const struct requirement *pinned,
            !specifier_allows_series(arena, public, version_series(arena, pin));
 }
 
-static bool check_conflicts(struct arena *arena, const struct manifest_python *python,
-                            struct error *err)
+static bool check_conflicts(struct arena *arena, const struct manifest *manifest, struct error *err)
 {
     struct requirement_list all = {0};
-    vec_each (requirement, &python->requirements)
-        vec_push(arena, &all, *requirement);
+    vec_each (requirement, &manifest->python.requirements)
+        if (!interface_meeting(manifest, requirement->name))
+            vec_push(arena, &all, *requirement);
     if (all.len)
         qsort(all.items, all.len, sizeof *all.items, by_name);
     for (size_t i = 1; i < all.len; i++) {
@@ -123,8 +124,8 @@ static bool check_line(struct arena *arena, const struct manifest *manifest,
                        const struct requirement *line, struct error *err)
 {
     const char *name = line->name, *pin = requirement_pin(arena, line);
-    if (str_eq(name, ATTENTION_PACKAGE) && manifest_recipe_of_kind(manifest, RECIPE_KERNELS)) {
-        if (excludes_2(arena, line))
+    if (interface_meeting(manifest, name)) {
+        if (str_eq(name, ATTENTION_PACKAGE) && excludes_2(arena, line))
             log_warn("%s is met by a package with the interface of " ATTENTION_RELEASE
                      ", which has no flash_attn_unpadded_* functions (%s)",
                      line->text, line->where);
@@ -158,8 +159,7 @@ static void warn_of_numpy(struct arena *arena, const struct manifest *manifest)
 
 bool manifest_check_pins(struct arena *arena, const struct manifest *manifest, struct error *err)
 {
-    if (!check_conflicts(arena, &manifest->python, err) ||
-        !torch_check_request(arena, manifest, err))
+    if (!check_conflicts(arena, manifest, err) || !torch_check_request(arena, manifest, err))
         return false;
     vec_each (line, &manifest->python.requirements)
         if (!line->conditional && !check_line(arena, manifest, line, err))

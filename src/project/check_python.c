@@ -2,6 +2,7 @@
 #include "core/file.h"
 #include "core/path.h"
 #include "core/url.h"
+#include "project/interfaces.h"
 #include "project/torch.h"
 
 static bool check_make_recipe(const struct manifest *manifest, const struct recipe *recipe,
@@ -32,6 +33,14 @@ static bool check_python_recipe(const struct manifest *manifest, const struct re
         return error_hint(err, "keep %s, unless you need something that only upstream has",
                           kernels->name);
     }
+    for (const struct interface *one = interfaces; one < interfaces + INTERFACE_COUNT; one++) {
+        if (!kernels || !str_eq(package, one->package) ||
+            !strvec_has(&manifest->kernels.interfaces, one->name))
+            continue;
+        error_usage(err, "the recipe %s and the interface %s both make %s (%s: kernels.interfaces)",
+                    recipe->name, one->name, package, manifest->path);
+        return error_hint(err, "leave one of them out");
+    }
     if (first != recipe)
         return error_usage(err, "the recipes %s and %s both build %s (%s: recipes)", first->name,
                            recipe->name, package, manifest->path);
@@ -48,9 +57,8 @@ static bool check_requirement(struct arena *arena, const struct manifest *manife
                               const struct requirement *requirement, struct error *err)
 {
     const char *location = requirement->location;
-    bool is_ours = str_eq(requirement->name, ATTENTION_PACKAGE) &&
-                   manifest_recipe_of_kind(manifest, RECIPE_KERNELS);
-    if (is_ours || !location || requirement_is_package_file(url_file_name(arena, location)))
+    if (interface_meeting(manifest, requirement->name) || !location ||
+        requirement_is_package_file(url_file_name(arena, location)))
         return true;
     const char *folder = requirement_folder(arena, requirement);
     const char *path = folder && *folder != '/' ? path_join(arena, manifest->dir, folder) : folder;

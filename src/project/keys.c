@@ -1,11 +1,12 @@
 #include "core/log.h"
 #include "core/url.h"
 #include "core/version.h"
+#include "project/interfaces.h"
 #include "project/reader.h"
 
 #include <string.h>
 
-const char *const manifest_dtypes[] = {"fp16", "bf16", NULL};
+const char *const manifest_dtypes[] = {"fp16", "bf16", "fp8", NULL};
 
 static bool major_minor(struct reader *r, const char *text, const char *example, const char **out)
 {
@@ -117,6 +118,22 @@ static bool read_dtype(struct reader *r, const char *text)
     return true;
 }
 
+static bool read_serving(struct reader *r, const char *text)
+{
+    return reader_bool(r, text, &r->manifest->kernels.serving);
+}
+
+static bool read_interface(struct reader *r, const char *text)
+{
+    const char *names[INTERFACE_COUNT + 1] = {0}, *name;
+    for (size_t i = 0; i < INTERFACE_COUNT; i++)
+        names[i] = interfaces[i].name;
+    if (!reader_choose(r, text, names, &name))
+        return false;
+    vec_push(r->arena, &r->manifest->kernels.interfaces, name);
+    return true;
+}
+
 static bool read_plain_version(struct reader *r, const char *text)
 {
     return reader_bool(r, text, &r->manifest->kernels.plain_version);
@@ -173,6 +190,8 @@ static const struct key toolchain_keys[] = {
 static const struct key kernels_keys[] = {
     {"head_dims", .read = read_head_dim, .list = true},
     {"dtypes", .read = read_dtype, .list = true},
+    {"serving", .read = read_serving, .any = true},
+    {"interfaces", .read = read_interface, .list = true},
     {"plain_version", .read = read_plain_version, .any = true},
     {0},
 };

@@ -49,7 +49,7 @@ struct lock_sdist {
 
 struct lock_sdists VEC(struct lock_sdist);
 
-/* Each list is sorted by name. The wheel of the attention recipe is in none of them. */
+/* Each list is sorted by name. The wheels of the attention recipe are in none of them. */
 struct lock_python {
     const char *version;          /* the manifest's; NULL if there is no Python environment */
     struct digest request;        /* of everything that was asked of the solvers */
@@ -60,6 +60,7 @@ struct lock_python {
     struct artifacts tools;       /* to read a project: see store/tools.h */
     struct artifacts wheels;
     struct lock_sdists sdists; /* each Python recipe's package, and those that have no wheel */
+    struct strvec interfaces;  /* the added ones that some requirement, direct or not, is met by */
 };
 
 struct lock_model {

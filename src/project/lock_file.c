@@ -144,6 +144,12 @@ static bool read_python(struct arena *arena, const struct value *object, struct 
             return false;
         vec_push(arena, &out->sdists, sdist);
     }
+    const struct value *added = value_get(object, "interfaces");
+    for (size_t i = 0; added && i < added->len; i++) {
+        if (!path_is_plain_word(added->items[i].text))
+            return bad_member(arena, object, "interfaces", err);
+        vec_push(arena, &out->interfaces, added->items[i].text);
+    }
     return artifact_named(&out->interpreter, CONDA_PYTHON) ||
            bad_member(arena, object, "interpreter", err);
 }
@@ -252,6 +258,8 @@ static void put_python(struct json_writer *json, const struct lock_python *pytho
     if (python->tools.len)
         put_files(json, "tools", &python->tools);
     put_files(json, "wheels", &python->wheels);
+    if (python->interfaces.len)
+        json_put_strings(json, "interfaces", &python->interfaces);
     json_begin_array(json, "sdists");
     vec_each (sdist, &python->sdists) {
         begin_file(json, &sdist->dist);

@@ -37,6 +37,10 @@ void manifest_put_kernels(struct json_writer *json, const struct manifest *manif
         json_end(json);
     }
     json_put_strings(json, "dtypes", &manifest->kernels.dtypes);
+    if (!manifest->kernels.serving)
+        json_put_bool(json, "serving", false);
+    if (manifest->kernels.interfaces.len > 1)
+        json_put_strings(json, "interfaces", &manifest->kernels.interfaces);
     if (manifest->kernels.plain_version)
         json_put_bool(json, "plain_version", true);
     json_end(json);

@@ -8,7 +8,7 @@
 #include "target/platform.h"
 #include "target/sm.h"
 
-enum { MANIFEST_SCHEMA = 1, HEAD_DIM_MAX = 256 };
+enum { MANIFEST_SCHEMA = 1, HEAD_DIM_MAX = 512 };
 
 #define FROM_CONDA_FORGE "conda-forge"
 #define FROM_NVIDIA "nvidia"
@@ -129,7 +129,9 @@ struct manifest {
     } toolchain;
     struct {
         struct int_list head_dims; /* ascending; empty means all */
-        struct strvec dtypes;      /* "fp16", "bf16", in that order; never empty */
+        struct strvec dtypes;      /* "fp16", "bf16", "fp8", in that order; never empty */
+        bool serving;              /* the family of that name is built */
+        struct strvec interfaces;  /* "fa2", then any that are added: see interfaces.h */
         bool plain_version;
     } kernels;
     struct manifest_python python;

@@ -2,6 +2,7 @@
 #include "core/file.h"
 #include "core/log.h"
 #include "core/path.h"
+#include "project/interfaces.h"
 #include "project/reader.h"
 
 #include <errno.h>
@@ -12,8 +13,10 @@ static void order_dtypes(struct arena *arena, struct manifest *manifest)
 {
     struct strvec asked = manifest->kernels.dtypes;
     manifest->kernels.dtypes = (struct strvec){0};
+    if (asked.len == 0)
+        strvec_add(arena, &asked, "fp16", "bf16");
     for (const char *const *dtype = manifest_dtypes; *dtype; dtype++)
-        if (asked.len == 0 || strvec_has(&asked, *dtype))
+        if (strvec_has(&asked, *dtype))
             vec_push(arena, &manifest->kernels.dtypes, *dtype);
 }
 
@@ -38,6 +41,7 @@ bool manifest_read(struct arena *arena, const char *path, const char *data, size
         .path = path,
         .dir = path_absolute(arena, path_dir(arena, path)),
         .target = {.cpu = "x86_64", .os = OS_LINUX},
+        .kernels.serving = true,
     };
     struct reader reader = {arena, path, manifest_keys, err, .manifest = out};
     if (!reader_run(&reader, data, len))
@@ -50,7 +54,10 @@ bool manifest_read(struct arena *arena, const char *path, const char *data, size
     strvec_drop_repeats(arena, &out->python.pip_options);
     if (!out->toolchain.from)
         out->toolchain.from = manifest_default_from(out);
-    return out->recipes.len || manifest_add_recipe(arena, out, RECIPE_ATTENTION, err);
+    if (out->recipes.len == 0 && !manifest_add_recipe(arena, out, RECIPE_ATTENTION, err))
+        return false;
+    interfaces_settle(arena, out);
+    return true;
 }
 
 bool manifest_load(struct arena *arena, const char *path, struct manifest *out, struct error *err)

@@ -122,13 +122,11 @@ bool reader_run(struct reader *r, const char *data, size_t len)
 
 /* Other spellings of the words that values are chosen from. */
 static const char *const aliases[][2] = {
-    {"float16", "fp16"},
-    {"half", "fp16"},
-    {"bfloat16", "bf16"},
-    {"amd64", "x86_64"},
-    {"arm64", "aarch64"},
-    {"x86-64", "x86_64"},
-    {"conda_forge", FROM_CONDA_FORGE},
+    {"float16", "fp16"},  {"half", "fp16"},
+    {"bfloat16", "bf16"}, {"float8", "fp8"},
+    {"e4m3", "fp8"},      {"float8_e4m3fn", "fp8"},
+    {"amd64", "x86_64"},  {"arm64", "aarch64"},
+    {"x86-64", "x86_64"}, {"conda_forge", FROM_CONDA_FORGE},
 };
 
 bool reader_choose(struct reader *r, const char *text, const char *const *choices, const char **out)

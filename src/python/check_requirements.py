@@ -25,7 +25,7 @@ for name, package in sorted(packages.items()):
         if have and need.specifier.contains(have.version, prereleases=True):
             continue
         if have and have.metadata.get("Summary", "").endswith("built by fabuild"):
-            continue  # ours meets any version, as fetch has said
+            continue  # ours meet any version, as fetch has said
         state = f"there is {have.version}" if have else "it is missing"
         line = f"{name} {package.version} requires {need.name}{need.specifier}, but {state}"
         by_conda = (package.read_text("INSTALLER") or "").strip() == "conda"

@@ -24,6 +24,20 @@ void wheels_follow_lock(struct arena *arena, struct manifest *manifest,
                         const struct lock_python *locked)
 {
     struct artifacts dists = lock_list_dists(arena, locked);
+    const struct strvec asked = manifest->kernels.interfaces;
+    manifest->kernels.interfaces = (struct strvec){0};
+    vec_push(arena, &manifest->kernels.interfaces, interfaces[0].name);
+    for (const struct interface *one = interfaces + 1; one < interfaces + INTERFACE_COUNT; one++) {
+        const struct artifact *upstream = artifact_named(&dists, one->package);
+        if (!strvec_has(&asked, one->name) && !strvec_has(&locked->interfaces, one->name))
+            continue;
+        if (upstream)
+            log_warn(
+                "the lock has %s, which takes the place of the interface %s. For ours, run: %s",
+                upstream->file, one->name, manifest_command(arena, manifest, "fetch --update"));
+        else
+            vec_push(arena, &manifest->kernels.interfaces, one->name);
+    }
     for (size_t i = 0; !manifest->kernels.plain_version && i < ARRAY_LEN(strict_consumers); i++) {
         const struct artifact *consumer = artifact_named(&dists, strict_consumers[i].package);
         if (!consumer || version_compare(consumer->version, strict_consumers[i].first) < 0 ||
@@ -44,18 +58,23 @@ static char *wheel_tag(struct arena *arena, const struct wheel *wheel)
                       version_part(wheel->glibc, 1), wheel->cpu);
 }
 
-/* "0sm80_sm90_bf16_d64_d128": the GPUs, and any limits on the kernels. It starts with a digit. */
+/* "0sm80_sm90_bf16_d64_d128": the GPUs, and any choice among the kernels. It must start with a
+ * digit.
+ */
 static char *build_tag(struct arena *arena, const struct manifest *manifest)
 {
     enum { TAG_MAX = 120, HASH_DIGITS = 8 }; /* the whole name must fit a file system */
     const struct int_list *dims = &manifest->kernels.head_dims;
     struct strvec words = {0};
+    const struct strvec *dtypes = &manifest->kernels.dtypes;
     if (manifest->kernels.plain_version)
         vec_push(arena, &words, str_replace(arena, "fabuild." FABATTN_VERSION, ".", "_"));
     vec_each (sm, &manifest->target.sm)
         vec_push(arena, &words, str_format(arena, "sm%d%s", sm->number, sm->ptx ? "ptx" : ""));
-    if (manifest->kernels.dtypes.len == 1)
-        vec_push(arena, &words, manifest->kernels.dtypes.items[0]);
+    if (dtypes->len == 1 || strvec_has(dtypes, "fp8"))
+        strvec_extend(arena, &words, dtypes->items);
+    if (!manifest->kernels.serving)
+        vec_push(arena, &words, "noserving");
     vec_each (dim, dims)
         vec_push(arena, &words, str_format(arena, "d%d", *dim));
     char *tag = str_format(arena, "0%s", strvec_join(arena, &words, "_"));
@@ -64,27 +83,37 @@ static char *build_tag(struct arena *arena, const struct manifest *manifest)
                                                sha256_bytes(tag, strlen(tag)).hex);
 }
 
-struct wheel wheel_for(struct arena *arena, const struct manifest *manifest, const char *data_dir,
-                       const char *library)
+struct wheels wheels_for(struct arena *arena, const struct manifest *manifest, const char *data_dir,
+                         const char *library)
 {
-    const char *version =
+    const char *base =
         manifest->kernels.plain_version ? ATTENTION_RELEASE : ATTENTION_RELEASE LOCAL_VERSION;
-    return (struct wheel){version,
-                          data_dir,
-                          library,
-                          str_eq(manifest->target.os, OS_WINDOWS) ? NULL : manifest->target.glibc,
-                          manifest->target.cpu,
-                          build_tag(arena, manifest)};
+    struct wheels wheels = {0};
+    for (const struct interface *one = interfaces; one < interfaces + INTERFACE_COUNT; one++) {
+        const char *version =
+            one == interfaces ? base : str_format(arena, "%s" LOCAL_VERSION, one->release);
+        if (strvec_has(&manifest->kernels.interfaces, one->name))
+            vec_push(arena, &wheels,
+                     (struct wheel){one, version, base, data_dir, library, manifest->target.glibc,
+                                    manifest->target.cpu, build_tag(arena, manifest)});
+    }
+    return wheels;
+}
+
+static char *stem(struct arena *arena, const struct wheel *wheel)
+{
+    return str_format(arena, "%s-%s", str_replace(arena, wheel->interface->package, "-", "_"),
+                      wheel->version);
 }
 
 static char *dist_info(struct arena *arena, const struct wheel *wheel, const char *file)
 {
-    return str_format(arena, "flash_attn-%s.dist-info/%s", wheel->version, file);
+    return str_format(arena, "%s.dist-info/%s", stem(arena, wheel), file);
 }
 
 char *wheel_file_name(struct arena *arena, const struct wheel *wheel)
 {
-    return str_format(arena, "flash_attn-%s-%s-%s.whl", wheel->version, wheel->build,
+    return str_format(arena, "%s-%s-%s.whl", stem(arena, wheel), wheel->build,
                       wheel_tag(arena, wheel));
 }
 
@@ -101,6 +130,17 @@ bool wheel_takes(const char *name)
            (str_ends(name, ".py") || str_ends(name, ".pyi") || str_ends(name, "/py.typed"));
 }
 
+/* Where a file of kernels/python is installed, or NULL if it is another wheel's. */
+static const char *installed_name(struct arena *arena, const struct wheel *wheel, const char *name)
+{
+    for (const struct interface *one = interfaces + 1; one < interfaces + INTERFACE_COUNT; one++) {
+        const char *inside = str_after(name, str_format(arena, "%s/", one->name));
+        if (inside)
+            return one == wheel->interface ? inside : NULL;
+    }
+    return wheel->interface == interfaces ? name : NULL;
+}
+
 static bool install_package(struct arena *arena, const struct wheel *wheel, const char *site,
                             struct strvec *files, struct error *err)
 {
@@ -110,32 +150,50 @@ static bool install_package(struct arena *arena, const struct wheel *wheel, cons
     if (!dir_list_tree(arena, sources, &names, err))
         return false;
     strvec_each (name, &names) {
-        if (!wheel_takes(name))
+        const char *installed = installed_name(arena, wheel, name);
+        if (!installed || !wheel_takes(name))
             continue;
-        if (!file_copy(path_join(arena, sources, name), path_join(arena, site, name), 0666, err))
+        if (!file_copy(path_join(arena, sources, name), path_join(arena, site, installed), 0666,
+                       err))
             return false;
-        vec_push(arena, files, name);
+        vec_push(arena, files, installed);
     }
+    if (files->len == 0)
+        return error_set(err, "%s has no files for %s", sources, wheel->interface->package);
+    if (wheel->interface != interfaces)
+        return true;
     vec_push(arena, files, library);
     strvec_sort(files);
     return file_copy(wheel->library, path_join(arena, site, library), 0777, err);
 }
 
 /* torch is only an extra: installing this must never replace the build that a site has chosen.
- * check_requirements.py knows our wheel by the summary. */
+ * check_requirements.py knows our wheels by the summary. */
 static char *metadata(struct arena *arena, const struct wheel *wheel)
 {
     return str_format(
         arena,
         "Metadata-Version: 2.1\n"
-        "Name: " ATTENTION_PACKAGE "\n"
+        "Name: %s\n"
         "Version: %s\n"
-        "Summary: An independent implementation of the flash_attn interface, built by fabuild\n"
+        "Summary: An independent implementation of the %s interface, built by fabuild\n"
         "License: Apache-2.0\n"
         "Requires-Python: >=3.9\n"
         "Provides-Extra: torch\n"
-        "Requires-Dist: torch>=2.1; extra == \"torch\"\n",
-        wheel->version);
+        "Requires-Dist: torch>=2.1; extra == \"torch\"\n%s",
+        wheel->interface->package, wheel->version, wheel->interface->title,
+        wheel->interface == interfaces
+            ? ""
+            : str_format(arena, "Requires-Dist: " ATTENTION_PACKAGE "==%s\n", wheel->base_version));
+}
+
+/* transformers asks which distribution owns a module. */
+static char *top_level(struct arena *arena, const struct strvec *files)
+{
+    struct strvec modules = {0};
+    strvec_each (file, files)
+        strvec_add_once(arena, &modules, str_ndup(arena, file, strcspn(file, "/.")));
+    return str_format(arena, "%s\n", strvec_join(arena, &modules, "\n"));
 }
 
 static bool install_metadata(struct arena *arena, const struct wheel *wheel, const char *site,
@@ -151,7 +209,7 @@ static bool install_metadata(struct arena *arena, const struct wheel *wheel, con
     const char *const texts[][2] = {
         {dist_info(arena, wheel, "METADATA"), metadata(arena, wheel)},
         {dist_info(arena, wheel, "WHEEL"), description},
-        {dist_info(arena, wheel, "top_level.txt"), "flash_attn\nflash_attn_2_cuda\n"},
+        {dist_info(arena, wheel, "top_level.txt"), top_level(arena, files)},
     };
     for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
         if (!file_write_text(path_join(arena, site, texts[i][0]), texts[i][1], err))

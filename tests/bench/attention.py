@@ -42,7 +42,9 @@ def for_sdpa(name, tensors):
 def rates(direction, options, ours, theirs, tensors, work):
     """Each contender's `work` per second, and the kernels of ours."""
     entrants = dict.fromkeys(options.contenders, (ours, tensors))
-    entrants.update((name, (theirs, for_sdpa(name, tensors))) for name in options.peers if theirs)
+    wide = tensors[0].shape[-1] > timing.WIDEST_FLASH
+    peers = [name for name in options.peers if theirs and (wide or name != "efficient")]
+    entrants.update((name, (theirs, for_sdpa(name, tensors))) for name in peers)
     calls, _, kernels = timing.warm_up(direction, entrants)
     seconds = timing.race(calls, options.rounds)
     return {"rates": {name: work / time for name, time in seconds.items()}, "kernels": kernels}
@@ -166,11 +168,13 @@ SECTIONS = {
     "varlen": varlen,
     "training": functools.partial(shapes, workloads.TRAINING),
     "serving": functools.partial(shapes, workloads.SERVING),
+    "wide": functools.partial(shapes, workloads.WIDE),
     "random-training": lambda o: shapes(workloads.draw_training(o.seed, DRAWS), o),
     "random-serving": lambda o: shapes(workloads.draw_serving(o.seed, DRAWS), o),
     "host": host,
     "lengths": lambda _: ((label, lengths_cell, label) for label in ("dense", "packed")),
     "llama": lambda _: ((task, llama.measure, task) for task in llama.TASKS),
+    "batching": lambda _: ((name, llama.measure_batching, name) for name in llama.BATCHERS),
 }
 
 

@@ -19,17 +19,19 @@ CONFIG = {
 }  # fmt: skip
 IMPLEMENTATIONS = {"default": "flash_attention_2", "sdpa": "sdpa"}
 PROMPT, NEW_TOKENS, TRAINING_BATCH, ROUNDS = 128, 32, (4, 4096), 3
+BATCHERS = ("flash_attention_2", "flash_attention_3")
+REQUESTS, REQUEST_TOKENS = [64 + 15 * n for n in range(64)], 64  # prompts' lengths; new tokens
 
 
 @functools.cache
-def _model(name):
+def _model(implementation):
     import transformers
 
     torch.manual_seed(0)
     with torch.device(timing.DEVICE):
         return transformers.AutoModelForCausalLM.from_config(
             transformers.AutoConfig.for_model("llama", **CONFIG),
-            attn_implementation=IMPLEMENTATIONS[name],
+            attn_implementation=implementation,
             dtype=torch.bfloat16,
         )
 
@@ -62,7 +64,7 @@ def measure(task):
     """Wall-clock time, since the host's share is the point. The first turn is a warm-up."""
     times = {name: [] for name in IMPLEMENTATIONS}
     for turn, name in itertools.product(range(1 + ROUNDS), times):
-        model = _model(name)
+        model = _model(IMPLEMENTATIONS[name])
         torch.cuda.synchronize()
         start = time.perf_counter()
         with fabattn.record_plans() if turn == 0 else contextlib.nullcontext() as plans:
@@ -72,3 +74,34 @@ def measure(task):
         if turn == 0 and bool(plans) != (name == "default"):
             raise RuntimeError(f"{IMPLEMENTATIONS[name]} made {len(plans)} calls of flash_attn")
     return {"call": task, "milliseconds": {n: statistics.median(t[1:]) for n, t in times.items()}}
+
+
+@functools.cache
+def _tokens_a_second(implementation):
+    """Prefill included. The first turn captures the CUDA graphs that the second replays."""
+    import transformers
+
+    model = _model(implementation).eval()
+    generation = transformers.GenerationConfig(
+        max_new_tokens=REQUEST_TOKENS, do_sample=False, eos_token_id=-1, pad_token_id=0
+    )
+    batching = transformers.ContinuousBatchingConfig(num_blocks=512, max_batch_tokens=2048)
+    with fabattn.record_plans() as plans:
+        for _ in range(2):
+            prompts = [_tokens(length).tolist() for length in REQUESTS]
+            start = time.perf_counter()
+            outputs = model.generate_batch(
+                prompts, generation, batching, persistent_manager=True, warmup=False
+            )
+            seconds = time.perf_counter() - start
+    model.destroy_cached_continuous_batching_manager()
+    count = sum(len(output.generated_tokens) for output in outputs.values())
+    if count != len(REQUESTS) * REQUEST_TOKENS or bool(plans) != (implementation in BATCHERS):
+        raise RuntimeError(f"{implementation}: {count} tokens, {len(plans)} calls of flash_attn")
+    return count / seconds
+
+
+def measure_batching(implementation):
+    """Plain "sdpa" would be replaced by a flash implementation."""
+    rates = {"default": _tokens_a_second(implementation), "sdpa": _tokens_a_second("paged|sdpa")}
+    return {"call": implementation, "tokens a second": rates}

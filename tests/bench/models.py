@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 
+import flash_attn_interface as fa3
 import torch
 import torch.utils.deterministic
 from torch.nn.functional import pad, scaled_dot_product_attention
@@ -19,6 +20,19 @@ def _sdpa(q, k, v, causal=False, dropout=0.0):
     return scaled_dot_product_attention(
         *heads_first, dropout_p=dropout, is_causal=causal, enable_gqa=q.shape[2] != k.shape[2]
     ).transpose(1, 2)
+
+
+def _repeating_sdpa(q, k, v, **options):
+    """The efficient backend takes no head groups, so they are repeated as transformers does."""
+    if (group := q.shape[2] // k.shape[2]) > 1:
+        k, v = (t.repeat_interleave(group, 2) for t in (k, v))
+    return _sdpa(q, k, v, **options)
+
+
+def _folding_sdpa(q, k, v):
+    """One query a sequence, with a head group as the rows of its KV head."""
+    rows = q.unflatten(2, (k.shape[2], -1))[:, 0].transpose(1, 2)
+    return _sdpa(rows, k, v).transpose(1, 2).reshape(q.shape)
 
 
 def _flash(q, k, v, sequences, causal, dropout=0.0, window=0):
@@ -52,6 +66,9 @@ def training_calls(shape):
     peers = {"flash": functools.partial(_flash, sequences=sequences, window=shape.window, **common)}
     if not (shape.packed or shape.window or shape.deterministic):
         peers["cudnn"] = functools.partial(_sdpa, **common)
+    if shape.head_dim > timing.WIDEST_FLASH:
+        peers["efficient"] = functools.partial(_repeating_sdpa, **common)
+        del peers["flash"]
     q, dout = (randn(*queries, shape.heads, width) for width in (shape.head_dim, width_v))
     k, v = (randn(*keys, shape.kv_heads, width) for width in (shape.head_dim, width_v))
     return ours, peers, (q, k, v, dout)
@@ -61,6 +78,10 @@ def serving_calls(shape):
     """Our function, the peers' by name, and q, k and v, of which the last two are the cache."""
     batch, longest, page_size = len(shape.lengths), max(shape.lengths), shape.page_size
     row, table = (shape.kv_heads, shape.head_dim), None
+    if shape.fp8:
+        heads = (shape.heads, shape.kv_heads, shape.kv_heads)
+        qkv = [randn(batch, longest, n, shape.head_dim).to(torch.float8_e4m3fn) for n in heads]
+        return functools.partial(fa3.flash_attn_func, causal=shape.causal), {}, qkv
     if page_size:
         counts = [math.ceil(length / page_size) for length in shape.lengths]
         pages = torch.randperm(sum(counts), device=timing.DEVICE, dtype=torch.int32).split(counts)
@@ -69,6 +90,13 @@ def serving_calls(shape):
     else:
         pages = integers(list(range(batch))).split(1)
         k, v = (randn(batch, longest, *row) for _ in "kv")
+    if shape.head_dim_v:
+        rows = (batch, shape.queries[0], shape.heads)
+        ours = functools.partial(
+            fa3.flash_attn_with_kvcache, qv=randn(*rows, shape.head_dim_v), page_table=table,
+            cache_seqlens=integers(shape.lengths), causal=shape.causal,
+        )  # fmt: skip
+        return ours, {}, (randn(*rows, shape.head_dim), k, randn(*k.shape[:-1], shape.head_dim_v))
     sequences = (offsets(shape.queries), offsets(shape.lengths), max(shape.queries), longest)
     # Long runs of queries come packed, as servers pass them.
     if len(set(shape.queries)) > 1 or shape.queries[0] > 64:
@@ -83,7 +111,9 @@ def serving_calls(shape):
             flash_attn_with_kvcache, cache_seqlens=used, block_table=table, causal=True
         )
     if not page_size and set(shape.queries) == {1} and set(shape.lengths) == {longest}:
-        return ours, dict.fromkeys(timing.PEERS, _sdpa), (q, k, v)
+        wide = shape.head_dim > timing.WIDEST_FLASH
+        other = {"efficient": _folding_sdpa} if wide else {"flash": _sdpa}
+        return ours, {"cudnn": _sdpa, **other}, (q, k, v)
 
     # torch has no paged attention, so the flash backend gets the same keys packed, for free.
     packed = [
@@ -128,8 +158,6 @@ def measure(name, shape, direction, options):
     cell = {"name": name, "pass": direction, "microseconds": {}, "kernels": {}}
     if workloads.RECORDED_GPU in torch.cuda.get_device_name():
         cell["recorded"] = workloads.record(name, direction)
-    if shape is None:
-        return cell
     ours, peers, tensors = (serving_calls if serving else training_calls)(shape)
     functions = dict.fromkeys(options.contenders, ours)
     functions.update((peer, peers[peer]) for peer in options.peers if peer in peers)
@@ -142,5 +170,6 @@ def measure(name, shape, direction, options):
         race = timing.race_graphs if serving else functools.partial(timing.race, queued=True)
         cell["microseconds"] = {who: 1e6 * s for who, s in race(calls, options.rounds).items()}
     if serving:
-        cell["bytes"] = 4 * sum(shape.lengths) * shape.kv_heads * shape.head_dim
+        row = sum(t.shape[-1] * t.element_size() for t in tensors[1:])
+        cell["bytes"] = sum(shape.lengths) * shape.kv_heads * row
     return cell

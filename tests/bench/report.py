@@ -11,6 +11,7 @@ LABELS = {
     "sm80": "fabattn, SM 8.0 code",
     "cudnn": "cuDNN",
     "flash": "SDPA flash",
+    "efficient": "SDPA efficient",
     "sdpa": "SDPA",
     "fa3": "FlashAttention-3",
     "best": "best peer",
@@ -18,7 +19,7 @@ LABELS = {
     "baseline:sm80": "baseline, SM 8.0 code",
 }
 COLOURS = {"default": "#0072b2", "sm80": "#8cc8ea", "cudnn": "#d55e00", "flash": "#f2bf80"}
-PEERS = ("fa3", "cudnn", "flash")
+PEERS = ("fa3", "cudnn", "flash", "efficient")
 BASELINE = "baseline:"  # in front of a path, for that path in another library
 MISSING = "n/a"
 
@@ -149,7 +150,8 @@ def _workload_pass(direction, cells):
             line.append(f"{mark}{row[name]:,.{int(row[name] < 100)}f}" if name in row else MISSING)
         line += [spelled(column[cell["name"]], ".2f") for column in speedups]
         path, kernel = next(iter(cell["kernels"].items()), (None, MISSING))
-        line += [spelled(path and cell["bytes"] / row[path] / 1e3, ",.0f")] if reads else []
+        rate = cell["bytes"] / row[path] / 1e3 if path and "bytes" in cell else None
+        line += [spelled(rate, ",.0f")] * reads
         rows.append([*line, spelled(cell.get("difference"), ".0e"), kernel])
     notes = ["GB/s"] * reads + ["Differs by", "Kernel"]
     for title, *values in zip(("geometric mean", "worst"), *map(_summary, speedups)):
@@ -182,6 +184,7 @@ SECTIONS = {
     "varlen": ("Packed sequences of 100 to 8,000 tokens, TFLOP/s", varlen),
     "training": ("Training at real models' shapes, microseconds", workloads),
     "serving": ("Serving, microseconds", workloads),
+    "wide": ("Head dims past 256, microseconds", workloads),
     "random-training": ("Training at shapes drawn at random, microseconds", workloads),
     "random-serving": ("Serving batches drawn at random, microseconds", workloads),
     "host": (
@@ -195,6 +198,10 @@ SECTIONS = {
     "llama": (
         "A Llama of 1.2B parameters in transformers, milliseconds",
         functools.partial(two_times, "milliseconds", "default", "sdpa"),
+    ),
+    "batching": (
+        "That Llama in transformers' continuous batching, generated tokens a second",
+        functools.partial(two_times, "tokens a second", "default", "sdpa"),
     ),
 }
 

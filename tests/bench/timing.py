@@ -18,7 +18,12 @@ from flash_attn import _launch, _library, _signature, fabattn
 from report import BASELINE
 
 DEVICE = "cuda"
-PEERS = {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}
+PEERS = {
+    "cudnn": SDPBackend.CUDNN_ATTENTION,
+    "flash": SDPBackend.FLASH_ATTENTION,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,  # only for the head dims that flash does not take
+}
+WIDEST_FLASH = 256
 WARM_UPS, CALLS_A_TURN, CALLS_A_GRAPH = 3, 5, 4
 
 baseline_file = None  # set before the first call

@@ -4,7 +4,7 @@ Needs no torch.
 """
 
 import random
-from typing import NamedTuple, Optional
+from typing import NamedTuple
 
 
 class Training(NamedTuple):
@@ -22,7 +22,7 @@ class Training(NamedTuple):
 
 
 class Serving(NamedTuple):
-    """Causal attention of each sequence's last `queries` rows to its cache."""
+    """Attention of each sequence's last `queries` rows to its cache."""
 
     queries: list[int]
     lengths: list[int]
@@ -30,6 +30,9 @@ class Serving(NamedTuple):
     kv_heads: int
     head_dim: int
     page_size: int = 0
+    head_dim_v: int = 0  # of latent attention, whose values are also keys
+    fp8: bool = False  # then there is no cache: every key is a query too
+    causal: bool = True
 
 
 def log_uniform(rng: random.Random, low: int, high: int) -> int:
@@ -74,7 +77,7 @@ TRAINING = {
 }
 
 _RAGGED = mix(500, 8000, 170000)
-SERVING: dict[str, Optional[Serving]] = {
+SERVING = {
     "prefill-page256": Serving([2048] * 4, [8192] * 4, 32, 8, 128, 256),
     "prefill-page16": Serving([2048] * 4, [8192] * 4, 32, 8, 128, 16),
     "mixed-batch": Serving([1024] + [1] * len(_RAGGED), [4096, *_RAGGED], 32, 8, 128, 16),
@@ -83,8 +86,18 @@ SERVING: dict[str, Optional[Serving]] = {
     "decode-1x2k": Serving([1], [2048], 32, 8, 128),
     "decode-d64": Serving([1] * 64, [4096] * 64, 64, 8, 64),
     "decode-speculative": Serving([8] * 16, [8192] * 16, 64, 8, 128, 256),
-    # fabattn has neither MLA decoding nor FP8. The rows stay, so that no summary hides them.
-    **dict.fromkeys(("decode-latent", "fp8-d128-causal", "fp8-d128", "fp8-d256")),
+    "decode-latent": Serving([1] * 64, [4096] * 64, 128, 1, 64, 64, 512, causal=False),
+    "fp8-d128-causal": Serving([8192] * 2, [8192] * 2, 32, 8, 128, fp8=True),
+    "fp8-d128": Serving([16384], [16384], 16, 16, 128, fp8=True, causal=False),
+    "fp8-d256": Serving([16384], [16384], 8, 8, 256, fp8=True, causal=False),
+}
+
+# Past head dim 256. The first and the last are Gemma 4's global layers.
+WIDE = {
+    "d512-causal": Training([8192], 16, 2, 512, True),
+    "d512-vae": Training([4096] * 8, 1, 1, 512),
+    "d320-causal": Training([4096] * 2, 8, 8, 320, True),
+    "d512-decode": Serving([1] * 16, [8192] * 16, 16, 2, 512),
 }
 
 # Microseconds of FlashAttention-3 (August 2026), cuDNN 9.19 and SDPA's flash backend, in one run on

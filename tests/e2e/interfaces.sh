@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Which version of our wheel a manifest and its lock lead to.
+# Which of our wheels a manifest and its lock lead to, and under which versions.
 # shellcheck source=tests/support/e2e.sh
 . "$(dirname "$0")/../support/e2e.sh"
 # shellcheck source=tests/support/project.sh
@@ -7,9 +7,13 @@
 # shellcheck source=tests/support/python.sh
 . "$ROOT/tests/support/python.sh"
 
+# Two kernels, and one file for each added interface.
 tiny_project() {
     fetched_project
     shared_tiny_sources
+    rm -rf data/kernels/python/fa[34]
+    mkdir -p data/kernels/python/fa3 data/kernels/python/fa4/flash_attn/cute
+    touch data/kernels/python/{fa3/flash_attn_interface.py,fa4/flash_attn/cute/__init__.py}
 }
 
 # wheelhouse_for REQUIREMENT: fetches it from files/, and builds.
@@ -25,15 +29,53 @@ ours() {
     find dist -maxdepth 1 -name '*.whl' -printf '%f\n' | cut -d- -f1,2 | sed 's/fabuild.*//' | sort | xargs
 }
 
-test_the_manifest_may_ask_for_a_plain_version() {
+test_each_listed_interface_is_a_wheel_over_the_one_library() {
     tiny_project
+    edit_manifest '.kernels.interfaces = ["fa4", "FA3"]'
     expect 0 fabuild build --format dir
-    same "$(ours)" flash_attn-2.8.3+
-    edit_manifest '.kernels.plain_version = true'
+    same "$(ours)" "flash_attn-2.8.3+ flash_attn_3-3.0.0+ flash_attn_4-4.0.0b19+"
+    same "$(jq -c .kernels.interfaces dist/small/bundle.json)" '["fa2","fa3","fa4"]'
+    has dist/small/sbom.cdx.json '"flash-attn-3"' '"flash-attn-4"'
+    expect 0 python3 -m pip install --no-index --find-links dist --target site dist/flash_attn_[34]-*.whl
+    for site in site dist/small/python/site-packages; do
+        same "$(find "$site" -name libfabattn.so -o -name 'fa[34]')" "$site/flash_attn/libfabattn.so"
+        ls "$site/flash_attn/cute/__init__.py"
+        PYTHONPATH=$site expect 0 python3 -c '
+from importlib.metadata import metadata, packages_distributions
+owners = packages_distributions()
+print(owners["flash_attn_interface"], sorted(owners["flash_attn"]), metadata("flash_attn_3")["Summary"])'
+        has "$OUT" "['flash-attn-3'] ['flash-attn', 'flash-attn-4'] An independent implementation"
+    done
+
+    edit_manifest 'del(.kernels.interfaces) | .kernels.plain_version = true'
     expect 0 fabuild build --format dir
     same "$(ours)" flash_attn-2.8.3
-    expect 0 python3 -m pip install --no-index --target site dist/flash_attn-2.8.3-0fabuild_*_sm80_fp16_d64-py3-*.whl
-    has site/flash_attn-2.8.3.dist-info/METADATA "Version: 2.8.3" "built by fabuild"
+    ls dist/flash_attn-2.8.3-0fabuild_*_sm80_fp16_d64-py3-*.whl
+    same "$(find dist/small -name cute -o -name 'fa[34]' -o -name 'flash_attn_3*')" ""
+}
+
+test_a_requirement_direct_or_not_turns_an_interface_on() {
+    tiny_project
+    wheel any torch 2.6.0
+    wheel any einops 0.8
+    wheel any compiler 1.0
+    wheel any flash_attn_4 4.0.0b43 compiler
+    wheel any engine 1.0 'flash-attn-4>=4.0.0b20'
+    wheelhouse_for engine
+    has "$ERR" "flash-attn-4 is met by the wheel"
+    same "$(locked '.wheels[]')" "einops=0.8 engine=1.0 torch=2.6.0"
+    same "$(ours)" "flash_attn-2.8.3+ flash_attn_4-4.0.0b19+"
+    has dist/small/wheels/requirements.txt flash-attn-4==4.0.0b19+fabuild
+
+    wheelhouse_for 'flash_attn_3==3.0.0b1'
+    same "$(ours)" "flash_attn-2.8.3+ flash_attn_3-3.0.0+"
+
+    # As fabuild locked it before it had that interface.
+    jq '.python |= (del(.interfaces) | .wheels[0].name = "flash-attn-3")' fabuild.lock >old.lock
+    mv old.lock fabuild.lock
+    expect 0 fabuild build --format dir
+    has "$ERR" "takes the place of the interface fa3" "fetch --update"
+    same "$(ours)" "flash_attn-2.8.3+"
 }
 
 test_a_consumer_that_refuses_a_local_version_gets_a_plain_one() {

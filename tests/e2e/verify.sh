@@ -101,6 +101,25 @@ test_a_kernel_for_a_narrow_v_gets_no_wider_one() {
     STANDIN_HEAD_DIMS=40/16 expect 0 b/bin/fabuild verify
 }
 
+test_cross_entropy_is_checked_where_the_library_has_it() {
+    bundle
+    export STANDIN_ONLY='fwd fp16'
+    cc -O1 -shared -fPIC -DON_STANDIN_DRIVER -I"$ROOT"/{src,tests,kernels/include} -o b/lib/libfabattn.so \
+        "$ROOT"/tests/{standin/fabattn.c,fixtures/loss_library.c} "$STANDIN/libcuda.so.1" -lm
+    seal
+    expect 0 b/bin/fabuild verify
+    has "$OUT" 'cross-entropy agrees'
+    local fault text
+    while read -r fault text; do
+        LOSS_FAULT=$fault expect 1 b/bin/fabuild verify
+        has "$ERR" "GPU 0, cross-entropy in fp16: $text"
+    done <<'EOF'
+last-class lse is wrong in row 0
+z-loss     dlogits is wrong in row 0
+overrun    it wrote between the rows
+EOF
+}
+
 test_dropout_that_drops_nothing_fails() {
     bundle
     STANDIN_FAULT=no-dropout expect 1 b/bin/fabuild verify

@@ -15,7 +15,7 @@ SHARDS = [
     for low, high in ((1, 64), (65, 128), (129, 256))
     for dtype in (torch.float16, torch.bfloat16)
 ]
-MODEL_HEAD_DIMS = (32, 40, 64, 64, 72, 80, 96, 128, 128, 160, 192, 224, 256, 256)
+MODEL_HEAD_DIMS = (32, 40, 64, 64, 72, 80, 96, 128, 128, 160, 192, 224, 256, 256, 320, 512, 512)
 TILE_EDGES = (1, 2, 15, 16, 17, 63, 64, 65, 127, 128, 129, 191, 192, 193, 255, 256, 257, 384, 513)
 LAYOUTS = ("contiguous",) * 4 + ("transposed", "inset", "inset", "misaligned", "broadcast")
 
@@ -61,6 +61,9 @@ class Case:
     padding: int = 0  # further entries of cu_seqlens...
     filler: object = None  # ...which are this if it is smaller than the last, or else the last
 
+    def kernel_dtype(self):
+        return self.dtype
+
     def unseen_keys(self):
         """For each sequence, how many of its first keys no query sees."""
         left = self.window[0] if self.window[0] >= 0 else max(self.k)
@@ -90,6 +93,7 @@ class Case:
             and kernel.min_head_dim - 8 < self.d <= kernel.max_head_dim
             and (self.d_v or self.d) <= kernel.max_head_dim_v
             and self.features() <= kernel.features
+            and "latent" not in kernel.features
             and (self.api in ("dense", "varlen") or not kernel.backward)
             and any(self.q)
             and any(self.k)
@@ -112,9 +116,9 @@ class Case:
         return " ".join(words).replace(", ", ",")
 
 
-def generate(number):
+def generate(number, shard=None):
     rng = random.Random(number)
-    dtype, low, high = SHARDS[number % len(SHARDS)]
+    dtype, low, high = shard or SHARDS[number % len(SHARDS)]
     api = rng.choices(("dense", "varlen", "cache", "prefill"), (36, 34, 23, 7))[0]
     crowded = rng.random() < 0.06  # over 300 tiles of 128 queries, so persistent kernels loop
     kv_heads = rng.choice((1, 1, 2, 3))
@@ -122,12 +126,12 @@ def generate(number):
     batch = rng.randint(1, 3) if api in ("dense", "cache") else rng.randint(1, 6)
     if crowded:
         batch, (kv_heads, group) = rng.randint(7, 9), rng.choice(((24, 1), (6, 4), (3, 8)))
-    lengths_q, lengths_k = _lengths(rng, api, batch, crowded)
+    lengths_q, lengths_k = draw_lengths(rng, api, batch, crowded)
     if group > 8:  # keeps the reference small
         lengths_q = tuple(min(length, 70) for length in lengths_q)
-    d = _head_dim(rng, low, high)
+    d = draw_head_dim(rng, low, high)
     case = Case(number, api, dtype, d, kv_heads * group, kv_heads, lengths_q, lengths_k)
-    _add_scoring(rng, case)
+    add_scoring(rng, case)
     if api in ("dense", "varlen"):
         _add_training(rng, case)
     else:
@@ -139,7 +143,7 @@ def generate(number):
     return case
 
 
-def _head_dim(rng, low, high):
+def draw_head_dim(rng, low, high):
     pools = ([d for d in MODEL_HEAD_DIMS if low <= d <= high], range(low + 7, high + 1, 8))
     return rng.choice(rng.choices((*pools, range(low, high + 1)), (65, 27, 8))[0])
 
@@ -149,7 +153,7 @@ def _length(rng):
     return rng.choice(rng.choices(pools, (35, 25, 30, 10))[0])
 
 
-def _lengths(rng, api, batch, crowded):
+def draw_lengths(rng, api, batch, crowded):
     def draw(alike):
         values = [rng.randint(129, 450) if crowded else _length(rng) for _ in range(batch)]
         if alike:
@@ -162,7 +166,7 @@ def _lengths(rng, api, batch, crowded):
     return lengths_q, lengths_q if api != "cache" and rng.random() < 0.4 else lengths_k
 
 
-def _add_scoring(rng, case):
+def add_scoring(rng, case):
     case.causal = rng.random() < 0.5
     if rng.random() < 0.3:
         sides = (-1, 0, 1, 16, 64, 127, 128, rng.randint(0, 100), rng.randint(0, 700), 2**31 - 1)
@@ -212,7 +216,7 @@ def _add_cache(rng, case):
 
 
 def _narrow_v(rng, case):
-    if case.d > 128 and rng.random() < 0.5:
+    if 128 < case.d <= 256 and rng.random() < 0.5:
         case.d, case.d_v, case.rotary = 192, 128, min(case.rotary, 192)
     elif case.d > 8:
         case.d_v = rng.choice(range(8, case.d, 8) if rng.random() < 0.9 else range(1, case.d))

@@ -10,6 +10,7 @@ def takes(case, device):
     return (
         torch.device(device).type == "cuda"
         and torch.cuda.get_device_capability(device) >= (8, 0)
+        and case.d <= 256
         and not (case.softcap or case.alibi or case.dropout)
         and (case.scale is None or case.scale > 0)
         and any(rows and keys for rows, keys in zip(case.q, case.k))

@@ -23,8 +23,9 @@ def place(x, layout):
     if layout == "transposed":
         return x.transpose(-2, -3).contiguous().transpose(-2, -3)
     if layout == "inset":
-        outer = x.new_full((*(size + 2 for size in x.shape[:-1]), x.shape[-1] + 16), math.nan)
-        return outer[(*[slice(1, -1)] * (x.dim() - 1), slice(8, -8))].copy_(x)
+        rim = 16 // x.element_size()
+        outer = x.new_full((*(size + 2 for size in x.shape[:-1]), x.shape[-1] + 2 * rim), math.nan)
+        return outer[(*[slice(1, -1)] * (x.dim() - 1), slice(rim, -rim))].copy_(x)
     if layout == "misaligned":
         return x.new_full((x.numel() + 1,), math.nan)[1:].view(x.shape).copy_(x)
     return x.contiguous()
@@ -116,6 +117,9 @@ class Problem:
             return results
         index = self.integers([self.case.poisoned]).long()
         return {n: t if n == SPARE else t.index_fill(0, index, 0) for n, t in results.items()}
+
+    def limits(self, exact):
+        return reference.limits(self.expected(self.case.dtype), exact, self.case.dtype)
 
     def units(self):
         case = self.case

@@ -4,6 +4,7 @@ import contextlib
 import math
 
 import torch
+from torch.nn.functional import pad
 
 # Our error may be this many times that of plain torch in the same dtype, plus `floor`.
 MARGINS = {"dq": 3, "dk": 3, "dv": 3}
@@ -12,7 +13,7 @@ DEFAULT_MARGIN = 2
 
 def attention(
     q, k, v, lengths=None, *, scale=None, causal=False, window=(-1, -1), softcap=0.0, slopes=None,
-    keep=None, dropout=0.0,
+    keep=None, dropout=0.0, sinks=None, chunk=0, qv=None,
 ):  # fmt: skip
     """Returns out, lse and the probabilities of a padded batch, computed in the inputs' dtype.
 
@@ -20,6 +21,8 @@ def attention(
     """
     batch, rows, heads, head_dim = q.shape
     keys, kv_heads = k.shape[1:3]
+    if qv is not None:
+        q, k, head_dim = torch.cat([q, qv], -1), torch.cat([k, v], -1), head_dim + qv.shape[-1]
     k, v = (
         t[:, :, :, None].expand(-1, -1, -1, heads // kv_heads, -1).flatten(2, 3) for t in (k, v)
     )
@@ -39,12 +42,18 @@ def attention(
         hidden = hidden | (ahead < -left)
     if right >= 0:
         hidden = hidden | (ahead > right)
+    if chunk:
+        hidden = hidden | (j // chunk != (j - ahead) // chunk)
     if slopes is not None:
         scores = scores - slopes.to(scores.dtype)[..., None, None] * ahead.abs()
 
+    if sinks is not None:  # one more key, which only the rows that pad the batch do not see
+        sinks = sinks.to(scores.dtype)[:, None, None].expand(batch, -1, rows, 1)
+        scores, hidden = torch.cat([scores, sinks], -1), pad(hidden, (0, 1)) | (i >= length_q)
+
     blind = hidden.all(-1, keepdim=True)
     scores = scores.masked_fill(hidden & ~blind, -math.inf)
-    probabilities = scores.softmax(-1).masked_fill(blind, 0).to(q.dtype)
+    probabilities = scores.softmax(-1).masked_fill(blind, 0).to(q.dtype)[..., :keys]
     lse = scores.logsumexp(-1).masked_fill(blind[..., 0], math.inf)
     weights = probabilities if keep is None else probabilities * keep / (1 - dropout)
     return (weights @ v.transpose(1, 2)).transpose(1, 2), lse, probabilities.detach()

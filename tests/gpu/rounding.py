@@ -16,12 +16,16 @@ PEER_LIMIT = 2  # times the peer's error, as the root mean square in units over 
 LUCK = 4
 FLOOR = 2**-90  # fp32 flushes what is far below this
 TANH_ERROR = 2**-11  # relative; that of the GPU's instruction
+FP8_SUM_ERROR = 2**-13  # relative; the FP8 tensor cores add with fewer bits than fp32 has
 
 
-def units(q, k, v, dout, p, keep=None, *, lse, dtype, scale=None, softcap=0.0, dropout=0.0):
+def units(
+    q, k, v, dout, p, keep=None, *, lse, dtype, scale=None, softcap=0.0, dropout=0.0, fp8=False
+):  # fmt: skip
     """The unit of each entry of out, lse and, given dout, the gradients.
 
-    The tensors are float64, as reference.attention takes and gives them.
+    The tensors are float64, as reference.attention takes and gives them. With `fp8`, P is rounded
+    to e4m3, after its row's largest entry has been made 256.
     """
     info, kv_heads = torch.finfo(dtype), k.shape[2]
     scale = q.shape[-1] ** -0.5 if scale is None else abs(scale)
@@ -44,6 +48,8 @@ def units(q, k, v, dout, p, keep=None, *, lse, dtype, scale=None, softcap=0.0, d
     kept = 1.0 if keep is None else keep.double() / (1 - dropout)
     weights = p * kept
     out, of_weights = weights @ v, rounding(p) * kept**2
+    if fp8:
+        of_weights = (2**-4 * p + (2 * p).minimum(2**-18 * p.amax(-1, keepdim=True))) ** 2
     squares = {"out": rounding(out) + of_weights @ v**2}
     if dout is not None:
         dout = dout.transpose(1, 2)
@@ -65,8 +71,21 @@ def units(q, k, v, dout, p, keep=None, *, lse, dtype, scale=None, softcap=0.0, d
     # lse stays in fp32: a few of its roundings, of the largest that a score's terms can add up to.
     terms = scale * q.norm(dim=-1, keepdim=True) * k.norm(dim=-1).amax(-1)[..., None, None]
     size = lse.nan_to_num(posinf=0.0).abs()[..., None] + (softcap or terms)
-    result["lse"] = (2**-21 * (1 + size) + tanh_error)[..., 0]
+    result["lse"] = ((FP8_SUM_ERROR if fp8 else 2**-21) * (1 + size) + tanh_error)[..., 0]
     return result
+
+
+def sinks_unit(v, dout, p, shares, dtype):
+    """The largest unit of dsinks. `shares`, laid out as lse, is the sinks' probability in each row.
+
+    All of it comes from the roundings of P and out that reach dout . out.
+    """
+    v, dout = (
+        v.repeat_interleave(dout.shape[2] // v.shape[2], 2).transpose(1, 2),
+        dout.transpose(1, 2),
+    )
+    of_delta = (dout * (p @ v)).square().sum(-1) + (p * (dout @ v.mT)).square().sum(-1)
+    return torch.finfo(dtype).eps / 2 * (shares**2 * of_delta).sum((0, 2)).sqrt().max()
 
 
 def _squared_errors(result, exact, unit):
@@ -107,5 +126,5 @@ def misses(results, exact, unit, peer):
         if theirs and theirs[0] < math.inf:
             ratios[name] = total / theirs[1]
             if ratios[name] > PEER_LIMIT:
-                texts.append(f"{name} {ratios[name]:.2f}>{PEER_LIMIT} times SDPA's error")
+                texts.append(f"{name} {ratios[name]:.2f}>{PEER_LIMIT} times the peer's error")
     return texts, worst, ratios

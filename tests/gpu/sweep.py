@@ -10,9 +10,11 @@ import torch
 import reference
 import rounding
 from flash_attn import fabattn
+from later_problem import Later
 from problem import Inference, Training
 
 _SHOWN = 7
+_PROBLEMS = {"dense": Training, "varlen": Training, "cache": Inference, "prefill": Inference}
 
 
 @functools.cache
@@ -48,7 +50,7 @@ class Sweep:
         self.run(case, [(None, kernel.name) if kernel.backward else (kernel.name, None)])
 
     def _run(self, case, paths):
-        problem = (Training if case.api in ("dense", "varlen") else Inference)(case, self.device)
+        problem = _PROBLEMS.get(case.api, Later)(case, self.device)
         runs = []
         for path in paths:
             with fabattn.record_plans() as plans:
@@ -57,13 +59,13 @@ class Sweep:
                 except fabattn.ArgumentError as error:
                     self._fail(case, f"refused on path {path[0]}", str(error))
                     continue
-            self.reached.update((plan.kernel, case.dtype) for plan in plans)
+            self.reached.update((plan.kernel, case.kernel_dtype()) for plan in plans)
             runs.append(("+".join(plan.kernel for plan in plans), results))
         exact = problem.expected(torch.float64)
         if case.values:
             units, peers = problem.units(), problem.peers()
         else:
-            allowed = reference.limits(problem.expected(case.dtype), exact, case.dtype)
+            allowed = problem.limits(exact)
         for kernels, results in runs:
             if case.values:
                 texts, ratio, ratios = rounding.misses(results, exact, units, peers)
@@ -91,7 +93,7 @@ class Sweep:
         )
         if self.ratios:
             ratio, where = max(self.ratios)
-            head += f", at most {ratio:.2f} times SDPA's error in {len(self.ratios)} ({where})"
+            head += f", at most {ratio:.2f} times the peer's error in {len(self.ratios)} ({where})"
         counts = "".join(f"; {kernels} x{count}" for kernels, count in tally.items())
         return "\n".join([head + counts, *(line for _, line in sorted(ranked)[:_SHOWN])])
 

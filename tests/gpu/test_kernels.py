@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import cases
+import later_cases
 from flash_attn import fabattn
 from sweep import Sweep
 
@@ -13,7 +14,10 @@ KERNELS = fabattn.kernels(0 if torch.cuda.is_available() else None)
 @pytest.mark.parametrize("kernel", KERNELS, ids=[f"{k.name}-{str(k.dtype)[6:]}" for k in KERNELS])
 def test_kernel(kernel, device):
     sweep = Sweep(device)
-    for case in cases.aimed_at(kernel, cases.built_head_dims(KERNELS, kernel.dtype)):
+    aimed = later_cases.aimed_at(kernel)
+    if kernel.dtype != later_cases.FP8 and "latent" not in kernel.features:
+        aimed += cases.aimed_at(kernel, cases.built_head_dims(KERNELS, kernel.dtype))
+    for case in aimed:
         sweep.run_on(kernel, case)
     sweep.check()
     assert (kernel.name, kernel.dtype) in sweep.reached

@@ -69,9 +69,12 @@ def test_our_operators_keep_their_released_schemas():
             f"-> ({three}, Tensor)"
         ),
     }.items():
-        assert (
-            str(getattr(torch.ops.flash_attn, name).default._schema)
-            == f"flash_attn::{name}{schema}"
+        ours = getattr(torch.ops.flash_attn, name).default._schema
+        arguments, results = schema.split(") -> ")
+        assert str(ours).startswith(f"flash_attn::{name}{arguments}, ")
+        assert str(ours).endswith(f") -> {results}")
+        assert all(
+            later.has_default_value() for later in ours.arguments[arguments.count(",") + 1 :]
         )
 
 

@@ -29,6 +29,7 @@ def run_shard(shard, numbers, chosen, device, record_property):
         sweep.run(case)
     dtype, low, high = shard
     kernels = [k for k in fabattn.kernels(0) if k.dtype == dtype and low <= k.max_head_dim <= high]
+    kernels = [k for k in kernels if "latent" not in k.features]  # test_features.py has those
     for kernel in kernels:
         suited = [case for case in runnable if case.suits(kernel)]
         suited.sort(key=lambda case: -len(case.features()))

@@ -6,6 +6,7 @@ The yardstick is the eager model in fp32: ours in bf16 may be twice as far from 
 import pytest
 import torch
 
+import interfaces  # noqa: F401
 from flash_attn import fabattn
 
 transformers = pytest.importorskip("transformers")
@@ -20,25 +21,54 @@ MODELS = {
     "llama": {},
     "mistral": {"sliding_window": 24},
     "gemma2": {"sliding_window": 24, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 64},
-}
+    # Every expert takes every token, so that no rounding can change the routing.
+    "gpt_oss": {
+        "sliding_window": 24, "num_local_experts": 2, "num_experts_per_tok": 2,
+        "num_attention_heads": 32, "num_key_value_heads": 4, "initializer_range": 0.05,
+    },
+    # Its last layer has head dim 512. It does not scale its scores.
+    "gemma4_text": {
+        "sliding_window": 24, "layer_types": ["sliding_attention", "full_attention"],
+        "hidden_size_per_layer_input": 0, "global_head_dim": 512,
+    },
+    "deepseek_v3": {
+        "num_key_value_heads": 4, "first_k_dense_replace": 2, "q_lora_rank": 64, "kv_lora_rank": 64,
+        "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128,
+    },
+}  # fmt: skip
+# transformers lets gpt-oss have only the interface with sinks.
+PAIRS = [
+    *(("llama", 2), ("mistral", 2), ("gemma2", 2), ("llama", 3), ("llama", 4), ("gpt_oss", 4)),
+    *((name, interface) for name in ("gemma4_text", "deepseek_v3") for interface in (2, 3, 4)),
+]
 
 
-@pytest.fixture(params=MODELS)
-def models(request, device):
+def build(name, interface, device):
     """Ours, eager in bf16 and eager in fp32, with the same weights."""
     built = []
     for implementation, dtype in (
-        ("flash_attention_2", torch.bfloat16),
+        (f"flash_attention_{interface}", torch.bfloat16),
         ("eager", torch.bfloat16),
         ("eager", torch.float32),
     ):
-        config = transformers.AutoConfig.for_model(request.param, **SMALL, **MODELS[request.param])
+        config = transformers.AutoConfig.for_model(name, **{**SMALL, **MODELS[name]})
         torch.manual_seed(0)
         model = transformers.AutoModelForCausalLM.from_config(
             config, attn_implementation=implementation, dtype=dtype
         )
+        for label, weight in model.named_parameters():
+            if label.endswith("sinks"):  # so that they take a good share of the attention
+                torch.nn.init.normal_(weight, 4.0, 2.0)
+            elif label.endswith(("q_norm.weight", "k_norm.weight")):  # in place of a scale
+                torch.nn.init.constant_(weight, 1.2 * len(weight) ** -0.25)
         model.load_state_dict((built[0] if built else model).state_dict())
         built.append(model.to(device).eval())
+    return built
+
+
+@pytest.fixture(params=PAIRS, ids=[f"{name}-fa{interface}" for name, interface in PAIRS])
+def models(request, device):
+    built = build(*request.param, device)
     with fabattn.record_plans() as plans:
         yield built
     assert plans, "transformers never called flash_attn"
@@ -88,7 +118,8 @@ def test_a_training_step(padded, models, tokens, left_padding):
     for loss in losses:
         loss.backward()
     for weights in zip(*(model.parameters() for model in models)):
-        assert_agree(*(weight.grad for weight in weights))
+        if weights[0].numel() > 2:  # a router's bias has too few entries to judge by
+            assert_agree(*(weight.grad for weight in weights))
     torch.optim.SGD(models[0].parameters(), lr=0.1).step()
     assert models[0](tokens, **batch).loss < losses[0]
 
@@ -108,3 +139,32 @@ def test_generate(padded, models, tokens, left_padding):
         model(generated.sequences[:, :-1], **inputs).logits[:, -steps:] for model in models[1:]
     ]
     assert_agree(torch.stack(generated.logits, dim=1), *eager)
+
+
+@pytest.mark.parametrize("graphs", [False, True], ids=["eager", "graphs"])
+@pytest.mark.parametrize("interface", [2, 3], ids=["fa2", "fa3"])
+@torch.no_grad()
+def test_continuous_batching(interface, graphs, tokens, device, record_property):
+    """Each token is the exact model's choice, or as near a tie with it as bf16 cannot resolve."""
+    ours, eager, exact = build("llama", interface, device)
+    prompts, steps = [tokens[b % 3, : 1 + 21 * b].tolist() for b in range(8)], 12
+    batching = transformers.ContinuousBatchingConfig(
+        block_size=32, num_blocks=128, max_batch_tokens=128, max_blocks_per_request=8,
+        use_cuda_graph=graphs,
+    )  # fmt: skip
+    generation = transformers.GenerationConfig(
+        max_new_tokens=steps, do_sample=False, eos_token_id=-1, pad_token_id=0
+    )
+    with fabattn.record_plans() as plans:
+        outputs = ours.generate_batch(prompts, generation, batching, warmup=False)
+    assert plans, "transformers never called flash_attn"
+    assert sorted(output.prompt_ids for output in outputs.values()) == sorted(prompts)
+    same = 0
+    for output in outputs.values():
+        assert len(output.generated_tokens) == steps, output.error
+        path = torch.tensor([output.prompt_ids + output.generated_tokens], device=device)
+        rough, logits = (model(path[:, :-1]).logits[0, -steps:] for model in (eager, exact))
+        behind = logits.amax(-1) - logits.gather(-1, path[0, -steps:, None])[:, 0]
+        assert (behind <= 2 * (rough - logits).abs().amax(-1)).all()
+        same += int((rough.argmax(-1) == path[0, -steps:]).sum())
+    record_property("tokens that are eager's", f"{same} of {steps * len(prompts)}")

@@ -10,6 +10,7 @@ from flash_attn.flash_attn_interface import (
     _flash_attn_varlen_forward,
 )
 from flash_attn.layers.rotary import apply_rotary_emb
+from interfaces import fa3, fa4
 
 
 def _offsets(x):
@@ -87,6 +88,40 @@ def _private_varlen_with_spare_rows(x):
     return gradient
 
 
+def _fa3_with_unused_rows(x):
+    q, k, v = x.unbind(2)
+    used = _offsets(x)[1:] // 2
+    return fa3.flash_attn_varlen_func(
+        q, k.flatten(0, 1), v.flatten(0, 1), None, _offsets(x), None, x.shape[1], used, used
+    )
+
+
+def _fa3_packed_cache(x):
+    q, k, v = x.detach().unbind(2)
+    k_cache, v_cache, rows = k.clone(), v.clone(), q[0, :3]
+    offsets = _offsets(x).clamp(max=3)
+    out = fa3.flash_attn_with_kvcache(
+        rows, k_cache, v_cache, rows, rows, cache_seqlens=7, cu_seqlens_q=offsets,
+        cu_seqlens_k_new=offsets, attention_chunk=4,
+    )  # fmt: skip
+    return torch.cat((out, *k_cache, *v_cache))
+
+
+def _fa3_operators(x):
+    q, k, v = x.detach().unbind(2)
+    out, lse, _, _ = torch.ops.flash_attn_3.fwd(q, k, v, is_causal=True)
+    gradient = torch.empty_like(x)
+    torch.ops.flash_attn_3.bwd(
+        q, q, k, v, out, lse, *gradient.unbind(2), is_causal=True, deterministic=True
+    )
+    return gradient
+
+
+def _fa4_sinks_and_lse(x):
+    out, lse = fa4.flash_attn_func(*x.unbind(2), learnable_sink=x[0, 0, 0, :, 0], return_lse=True)
+    return torch.cat((out.float(), lse.mT[..., None] / 64), -1)
+
+
 # Each takes (batch, rows, 3, heads, 64).
 FUNCTIONS = [
     _dense,
@@ -100,6 +135,10 @@ FUNCTIONS = [
     _cache,
     _private,
     _private_varlen_with_spare_rows,
+    _fa3_with_unused_rows,
+    _fa3_packed_cache,
+    _fa3_operators,
+    _fa4_sinks_and_lse,
 ]
 
 

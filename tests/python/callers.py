@@ -1,18 +1,69 @@
-"""Other libraries with the wheel installed. Not part of `make test`: `make test-wheel` runs it."""
+"""Other libraries with the wheels installed. Only `make test-wheel` runs it."""
 
+import ast
+import importlib
 import importlib.metadata
+import importlib.util
+import types
+from pathlib import Path
+
+import pytest
+import torch
+from packaging.requirements import Requirement
 
 import flash_attn
+import reference
+from calls import assert_close, integers
 from flash_attn import flash_attn_interface
 
+OURS = ("flash_attn", "flash_attn_3", "flash_attn_interface", "flash_attn_2_cuda")
 
-def test_transformers_finds_the_distribution():
+
+def needs(distribution):
+    missing = not any(importlib.metadata.distributions(name=distribution))
+    return pytest.mark.skipif(missing, reason=f"the bundle has no {distribution}")
+
+
+needs_fa3, needs_fa4 = needs("flash-attn-3"), needs("flash-attn-4")
+
+
+@pytest.mark.parametrize(
+    "version", [2, pytest.param(3, marks=needs_fa3), pytest.param(4, marks=needs_fa4)]
+)
+def test_transformers_finds_the_distribution(version):
     from transformers.modeling_flash_attention_utils import FLASH_ATTENTION_COMPATIBILITY_MATRIX
     from transformers.utils import is_flash_attn_greater_or_equal
 
-    assert importlib.metadata.version("flash-attn").startswith(f"{flash_attn.__version__}+fabuild.")
-    assert FLASH_ATTENTION_COMPATIBILITY_MATRIX[2]["pkg_availability_check"]()
+    assert FLASH_ATTENTION_COMPATIBILITY_MATRIX[version]["pkg_availability_check"]()
     assert is_flash_attn_greater_or_equal(flash_attn.__version__)
+
+
+@needs_fa3
+@needs_fa4
+@pytest.mark.parametrize(
+    "package", ["transformers", "diffusers", "verl", "openrlhf", "megatron.core"]
+)
+def test_every_name_that_is_imported_from_us_exists(package):
+    (root,) = importlib.util.find_spec(package).submodule_search_locations
+    sources = [path.read_text() for path in Path(root).rglob("*.py")]
+    wanted = {
+        (node.module, alias.name)
+        for source in sources
+        if "from flash_attn" in source
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.ImportFrom) and not node.level and node.module.split(".")[0] in OURS
+        for alias in node.names
+    }
+    assert wanted
+    assert [pair for pair in wanted if not hasattr(importlib.import_module(pair[0]), pair[1])] == []
+
+
+@pytest.mark.parametrize("distribution", ["verl", "openrlhf"])
+def test_a_pin_accepts_our_version(distribution):
+    requirements = map(Requirement, importlib.metadata.requires(distribution))
+    pins = [r.specifier for r in requirements if r.name == "flash-attn"]
+    assert pins
+    assert all(importlib.metadata.version("flash-attn") in pin for pin in pins)
 
 
 def test_diffusers_takes_our_functions():
@@ -20,3 +71,57 @@ def test_diffusers_takes_our_functions():
 
     for name in ("flash_attn_func", "flash_attn_varlen_func", "_wrapped_flash_attn_backward"):
         assert getattr(attention_dispatch, name) is getattr(flash_attn_interface, name)
+
+
+@needs_fa3
+@pytest.mark.usefixtures("library")
+def test_diffusers_calls_fa3(randn):
+    from diffusers.models import attention_dispatch
+
+    q, k, v = randn(3, 2, 20, 2, 64)
+    wanted = reference.attention(q.double(), k.double(), v.double())[0]
+    assert_close(attention_dispatch._flash_varlen_attention_3(q, k, v), wanted)
+    assert_close(attention_dispatch._wrapped_flash_attn_3._init_fn(q, k, v)[0], wanted)
+
+
+@needs_fa3
+def test_xformers_accepts_our_schemas():
+    from xformers.ops.fmha import flash3
+
+    assert flash3._C_flashattention3 is torch.ops.flash_attn_3
+
+
+def test_verl_and_openrlhf_take_our_helpers():
+    from openrlhf.models import ring_attn_utils
+    from verl.utils import attention_utils, torch_functional
+
+    from flash_attn import bert_padding
+    from flash_attn.utils import distributed
+
+    assert ring_attn_utils.all_gather is distributed.all_gather
+    assert bert_padding.unpad_input in attention_utils._get_attention_functions()
+    assert torch_functional.FLAH_ATTN_CROSS_ENTROPY_LOSS_AVAILABLE
+
+
+def test_megatron_accepts_our_version():
+    from megatron.core.transformer import attention
+
+    assert attention.is_fa_min_version("2.7.3")
+    assert attention.flash_attn_with_kvcache is flash_attn.flash_attn_with_kvcache
+    assert not attention.HAVE_FA4, "it would prefer FlashAttention-4 on any GPU"
+
+
+@needs_fa3
+@pytest.mark.usefixtures("library")
+def test_megatron_calls_fa3_with_packed_queries_and_pages(randn):
+    from megatron.core.transformer.attention import Attention
+
+    q, (k, v) = randn(5, 2, 64), randn(2, 3, 16, 2, 64)
+    offsets, used, table = (integers(values, q.device) for values in ([0, 5], [20], [[2, 0]]))
+    config = types.SimpleNamespace(attn_logit_softcapping=None)
+    layer = types.SimpleNamespace(batch_invariant_mode=False, config=config)
+    out = Attention._flash_attention_3_forward_wrapper(
+        layer, q, k, v, 5, 20, offsets, used, table, None
+    )
+    k, v = (t[table[0]].flatten(0, 1)[None, :20].double() for t in (k, v))
+    assert_close(out, reference.attention(q[None].double(), k, v, causal=True)[0][0])

@@ -11,14 +11,16 @@ import math
 import torch
 
 from flash_attn._library import BACKWARD, FORWARD, Params
-from flash_attn._problem import DTYPES
+from flash_attn._problem import DTYPES, FP8
 
 WORKSPACE = 16  # bytes for each key of a backward pass, so that a stale plan shows
-NARROW = ("v", "v_new", "out", "dout", "dv")  # those with head_dim_v columns
+NARROW = ("v", "v_new", "qv", "out", "dout", "dv")  # those with head_dim_v columns
 FEW_KEYS = 16  # a row with no more takes delta from P and dP, not from the rounded output
 
 
 def _memory(address, dtype, shape, strides=None):
+    if 0 in shape:
+        return torch.empty(shape, dtype=dtype)
     strides = strides or torch.empty(shape, device="meta").stride()
     count = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))
     raw = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
@@ -38,20 +40,26 @@ def _columns(p, name):
     return (name in NARROW and p.head_dim_v) or p.head_dim
 
 
-def _zero_spare_rows(p, direction):
-    def spare(cu_seqlens, total):
-        offsets = _offsets(cu_seqlens, p.batch)
-        return [row for row in range(total) if not offsets[0] <= row < offsets[-1]]
+def _dtype(p, name):
+    return torch.bfloat16 if name == "out" and DTYPES[p.dtype] == FP8 else DTYPES[p.dtype]
 
-    queries = (spare(p.cu_seqlens_q, p.total_q), p.total_q, p.heads)
-    keys = (spare(p.cu_seqlens_k, p.total_k), p.total_k, p.kv_heads)
+
+def _blind_lse(p):
+    return -math.inf if p.empty_lse_negative else math.inf
+
+
+def _zero_results(p, direction):
+    """Every row, before those that are in a sequence are written."""
+    queries = (1, p.total_q, p.heads) if p.cu_seqlens_q else (p.batch, p.seqlen_q, p.heads)
+    keys = (1, p.total_k, p.kv_heads) if p.cu_seqlens_k else (p.batch, p.seqlen_k, p.kv_heads)
     results = {"dq": queries, "dk": keys, "dv": keys} if direction == BACKWARD else {"out": queries}
-    for name, (rows, total, heads) in results.items():
-        view, shape = getattr(p, name), (total, heads, _columns(p, name))
-        _memory(view.data, DTYPES[p.dtype], shape, (view.row_stride, view.head_stride, 1))[rows] = 0
-    address, value = (p.softmax_d, 0) if direction == BACKWARD else (p.lse, math.inf)
+    for name, rows in results.items():
+        view = getattr(p, name)
+        strides = (view.batch_stride, view.row_stride, view.head_stride, 1)
+        _memory(view.data, _dtype(p, name), (*rows, _columns(p, name)), strides).zero_()
+    address, value = (p.softmax_d, 0) if direction == BACKWARD else (p.lse, _blind_lse(p))
     if address:
-        _memory(address, torch.float32, (p.heads, p.total_q))[:, queries[0]] = value
+        _memory(address, torch.float32, queries).fill_(value)
 
 
 class _Sequence:
@@ -60,10 +68,13 @@ class _Sequence:
     def __init__(self, p, b):
         self.p, self.b, self.dtype = p, b, DTYPES[p.dtype]
         self.first_q, self.rows = self.extent(p.cu_seqlens_q, p.seqlen_q)
+        if p.seqused_q:
+            self.rows = min(self.rows, _integers(p.seqused_q, p.batch)[b])
+        self.first_new, self.new = self.extent(p.cu_seqlens_new, p.seqlen_new)
         self.first_k, room = self.extent(p.cu_seqlens_k, p.seqlen_k)
         self.used = _integers(p.seqused_k, p.batch)[b] if p.seqused_k else room
         start = _integers(p.leftpad_k, p.batch)[b] if p.leftpad_k else 0
-        self.keys = range(start, min(self.used + p.seqlen_new, room))
+        self.keys = range(start, min(self.used + self.new, room))
 
     def extent(self, cu_seqlens, longest):
         if not cu_seqlens:
@@ -74,13 +85,12 @@ class _Sequence:
 
     def view(self, name, entry, first, rows, heads):
         view, shape = getattr(self.p, name), (rows, heads, _columns(self.p, name))
-        strides = (view.row_stride, view.head_stride, 1)
-        address = view.data + 2 * (entry * view.batch_stride + first * view.row_stride)
+        strides, dtype = (view.row_stride, view.head_stride, 1), _dtype(self.p, name)
+        offset = dtype.itemsize * (entry * view.batch_stride + first * view.row_stride)
+        address = (view.data or 0) + offset
         assert address % 16 == 0
-        assert all(size == 1 or stride % 8 == 0 for size, stride in zip(shape[:2], strides))
-        if rows == 0:
-            return torch.empty(shape, dtype=self.dtype)
-        return _memory(address, self.dtype, shape, strides)
+        assert all(n <= 1 or s * dtype.itemsize % 16 == 0 for n, s in zip(shape[:2], strides))
+        return _memory(address, dtype, shape, strides)
 
     def query_rows(self, name):
         entry, first = (self.b, 0) if self.first_q is None else (0, self.first_q)
@@ -106,16 +116,27 @@ class _Sequence:
     def per_query(self, address):
         p = self.p
         if self.first_q is None:
-            return _memory(address, torch.float32, (p.batch, p.heads, p.seqlen_q))[self.b]
+            every = _memory(address, torch.float32, (p.batch, p.heads, p.seqlen_q))
+            return every[self.b, :, : self.rows]
         return _memory(address, torch.float32, (p.heads, p.total_q)).narrow(
             1, self.first_q, self.rows
         )
+
+    def descale(self, name):
+        """For each query head."""
+        p, view = self.p, getattr(self.p, f"{name}_descale")
+        if not view.data:
+            return 1.0
+        strides = (view.batch_stride, view.head_stride)
+        factors = _memory(view.data, torch.float32, (p.batch, p.kv_heads), strides)[self.b]
+        return factors.repeat_interleave(p.heads // p.kv_heads)[:, None, None]
 
     def rotated(self, x, moving):
         p, pairs = self.p, self.p.rotary_dim // 2
         if not p.rotary_cos:
             return x
-        rows = self.used + torch.arange(len(x)) * moving
+        start = _integers(p.rotary_start, p.batch)[self.b] if p.rotary_start else self.used
+        rows = start + torch.arange(len(x)) * moving
         cos, sin = (
             _memory(table, self.dtype, (p.rotary_positions, pairs))[rows, None].float()
             for table in (p.rotary_cos, p.rotary_sin)
@@ -128,10 +149,10 @@ class _Sequence:
         return x
 
     def append(self):
-        p = self.p
-        k, v = (self.view(new, self.b, 0, p.seqlen_new, p.kv_heads) for new in ("k_new", "v_new"))
+        place = (self.b, 0) if self.first_new is None else (0, self.first_new)
+        k, v = (self.view(new, *place, self.new, self.p.kv_heads) for new in ("k_new", "v_new"))
         for cache, rows in (("k", self.rotated(k, True)), ("v", v)):
-            parts = self.key_rows(cache, range(self.used, self.used + p.seqlen_new))
+            parts = self.key_rows(cache, range(self.used, self.used + self.new))
             for part, values in zip(parts, rows.split([len(part) for part in parts])):
                 part.copy_(values)
 
@@ -139,21 +160,36 @@ class _Sequence:
         """Sets q, k and v as (heads, rows, head_dim), the scores, their slope, and dropout."""
         p = self.p
         right = 0 if p.causal else p.window_right
-        q = self.rotated(self.query_rows("q"), max(p.window_left, right) >= 0)
-        k, v = (torch.cat(self.key_rows(name, self.keys)) for name in ("k", "v"))
+        q = self.rotated(self.query_rows("q"), max(p.window_left, right) >= 0 or p.chunk > 0)
+        k, v = (torch.cat([t.float() for t in self.key_rows(n, self.keys)]) for n in "kv")
         k, v = (t.repeat_interleave(p.heads // p.kv_heads, 1) for t in (k, v))
-        self.q, self.k, self.v = (t.float().transpose(0, 1) for t in (q, k, v))
-        self.scale = p.scale or p.head_dim**-0.5
-        scores, self.slope = self.q @ self.k.mT * self.scale, 1.0
+        self.q, self.k, self.v = (
+            t.float().transpose(0, 1) * self.descale(name) for name, t in zip("qkv", (q, k, v))
+        )
+        scores, columns = self.q @ self.k.mT, p.head_dim
+        if p.qv.data:
+            scores += self.query_rows("qv").float().transpose(0, 1) @ self.v.mT
+            columns += _columns(p, "v")
+        self.scale = p.scale or columns**-0.5
+        scores, self.slope = scores * self.scale, 1.0
         if p.softcap:
             scores = p.softcap * torch.tanh(scores / p.softcap)
             self.slope = 1 - (scores / p.softcap) ** 2
-        ahead = torch.arange(len(k)) - torch.arange(len(q))[:, None] - len(k) + len(q)
+        key, position = torch.arange(len(k)), torch.arange(len(q))[:, None] + len(k) - len(q)
+        ahead = key - position
         if p.alibi_slopes:
             address = p.alibi_slopes + 4 * self.b * p.alibi_batch_stride
             scores -= _memory(address, torch.float32, (p.heads, 1, 1)) * ahead.abs()
         too_old = (ahead < -p.window_left) & (p.window_left >= 0)
-        self.scores = scores.masked_fill(too_old | (ahead > right) & (right >= 0), -math.inf)
+        hidden = too_old | (ahead > right) & (right >= 0)
+        if p.chunk:
+            hidden |= key // p.chunk != position // p.chunk
+        self.scores = scores.masked_fill(hidden, -math.inf)
+        for operand in (self.k, self.v):
+            operand[:, hidden.all(0)] = 0  # such a key may hold anything
+        self.sinks = torch.full((p.heads, 1), -math.inf)
+        if p.sinks:
+            self.sinks = _memory(p.sinks, torch.float32, (p.heads, 1))
         self.kept = torch.ones(())
         if p.dropout_p:
             seed = hash((*_integers(p.rng_state, 4), self.b)) % 2**32
@@ -161,15 +197,22 @@ class _Sequence:
             self.kept = (draws >= p.dropout_p).float()
 
     def rounded(self, x):
+        if self.dtype == FP8 and x.numel():  # each row's largest entry is made 256 first
+            unit = x.amax(-1, keepdim=True).clamp(min=1e-30) / 256
+            return (x / unit).to(FP8).float() * unit
         return x.to(self.dtype).float()
+
+    def weights(self, lse):
+        return (self.scores - lse[..., None]).exp().masked_fill(self.scores.isneginf(), 0)
 
     def forward(self):
         p = self.p
-        if p.seqlen_new:
+        if self.new:
             self.append()
         self.load()
-        lse = self.scores.logsumexp(-1).nan_to_num(math.nan, math.inf, math.inf)
-        weights = (self.scores - lse[..., None]).exp()
+        lse = self.scores.logsumexp(-1).logaddexp(self.sinks)
+        lse = lse.nan_to_num(math.nan, math.inf, _blind_lse(p))
+        weights = self.weights(lse)
         out = self.rounded(weights * self.kept) @ self.v / (1 - p.dropout_p)
         self.query_rows("out").copy_(out.transpose(0, 1))
         if p.lse:
@@ -184,12 +227,19 @@ class _Sequence:
         self.load()
         out, dout = (self.query_rows(name).float().transpose(0, 1) for name in ("out", "dout"))
         delta, boost = (out * dout).sum(-1), 1 / (1 - p.dropout_p)
-        weights = (self.scores - self.per_query(p.lse)[..., None]).exp()
+        weights = self.weights(self.per_query(p.lse))
         dweights = dout @ self.v.mT * self.kept * boost
         total = weights.sum(-1)
         few = (self.scores.isfinite().sum(-1) <= FEW_KEYS) & ((total - 1).abs() < 2**-12)
-        delta = torch.where(few, (weights * dweights).sum(-1) / total, delta)
-        dscores = self.rounded(weights * (dweights - delta[..., None]) * self.slope)
+        if not p.sinks:
+            delta = torch.where(few, (weights * dweights).sum(-1) / total, delta)
+        if p.dlse:
+            delta = delta - self.per_query(p.dlse)
+        if p.dsinks:
+            shares = (self.sinks - self.per_query(p.lse)).exp()
+            _memory(p.dsinks, torch.float32, (p.heads,)).sub_((shares * delta).sum(-1))
+        dscores = weights * (dweights - delta[..., None]) * self.slope
+        dscores = self.rounded(dscores.masked_fill(self.scores.isneginf(), 0))
         self.query_rows("dq").copy_((dscores @ self.k * self.scale).transpose(0, 1))
         dk = dscores.mT @ self.q * self.scale
         dv = self.rounded(weights * self.kept).mT @ dout * boost
@@ -224,14 +274,18 @@ class Library:
     def _run(self, raw, direction):
         p = Params.from_buffer_copy(raw)
         assert (p.size, p.stream) == (len(raw), self.stream)
-        assert p.head_dim % 8 == p.head_dim_v % 8 == 0
-        assert p.head_dim_v <= p.head_dim
+        unit = 16 // DTYPES[p.dtype].itemsize
+        assert p.head_dim % unit == p.head_dim_v % unit == 0
+        assert p.head_dim <= 64 if p.qv.data else p.head_dim_v <= p.head_dim
         self.calls.append(p)
         if direction == BACKWARD:
             assert p.workspace_size == WORKSPACE * p.seqlen_k
             ctypes.memset(p.workspace, 0, p.workspace_size)
-        if p.zero_spare_rows:
-            _zero_spare_rows(p, direction)
+        if p.dsinks:
+            assert p.softmax_d
+            _memory(p.dsinks, torch.float32, (p.heads,)).zero_()
+        if p.zero_spare_rows or p.dsinks:
+            _zero_results(p, direction)
         for b in range(p.batch):
             sequence = _Sequence(p, b)
             (sequence.backward if direction == BACKWARD else sequence.forward)()

@@ -9,9 +9,11 @@ import torch
 
 import cases
 import flash_attn_2_cuda
+import later_cases
 import reference
 from flash_attn import (
     _launch,
+    _library,
     fabattn,
     flash_attn_func,
     flash_attn_qkvpacked_func,
@@ -28,11 +30,19 @@ def ints(*values):
     return torch.tensor(values, dtype=torch.int32)
 
 
-def small_cases(count):
-    generated = map(cases.generate, range(count))
+def small_cases(count, generate=cases.generate, work=2e6):
+    generated = map(generate, range(count))
     if torch.__version__ < "2.2":  # which brought fp16 matrix products to the CPU
         generated = (dataclasses.replace(case, dtype=torch.bfloat16) for case in generated)
-    return [c for c in generated if len(c.q) * c.heads * max(c.q) * max(c.k) * c.d < 2e6]
+    return [
+        c for c in generated if len(c.q) * c.heads * max(c.q) * max(c.k) * max(c.d, c.d_v) < work
+    ]
+
+
+def small_cases_of(feature):
+    if "fp8" in feature and torch.__version__ < "2.4":
+        pytest.skip("this torch cannot fill FP8 tensors with NaN")
+    return small_cases(60, later_cases.FEATURES[feature], 5e6)
 
 
 def test_the_sweeps_small_cases():
@@ -41,6 +51,41 @@ def test_the_sweeps_small_cases():
         sweep.run(case, [(None, None)])
     assert sweep.count > 150
     assert not sweep.failures, sweep.report()
+
+
+# The stand-in is too plain for hard inputs.
+@pytest.mark.parametrize("feature", [name for name in later_cases.FEATURES if "hard" not in name])
+def test_a_features_small_cases(feature):
+    sweep = Sweep("cpu")
+    for case in small_cases_of(feature):
+        sweep.run(case, [(None, None)])
+    assert sweep.count >= 8
+    assert not sweep.failures, sweep.report()
+
+
+@pytest.mark.parametrize(
+    ("feature", "field"),
+    [
+        ("sinks", "sinks"), ("dlse", "dlse"), ("chunk", "chunk"), ("seqused", "zero_spare_rows"),
+        ("fa3", "empty_lse_negative"), ("packed_append", "rotary_start"),
+        ("fp8_dense", "k_descale"), ("fp8_paged", "v_descale"),
+    ],
+)  # fmt: skip
+def test_the_sweep_notices_an_ignored_feature(feature, field, monkeypatch, library):
+    run = library._run
+
+    def without_field(raw, direction):
+        place, raw = getattr(_library.Params, field), bytearray(raw)
+        raw[place.offset : place.offset + place.size] = bytes(place.size)
+        return run(bytes(raw), direction)
+
+    monkeypatch.setattr(library, "_run", without_field)
+    sweep = Sweep("cpu")
+    for case in small_cases_of(feature):
+        sweep.run(case, [(None, None)])
+        if sweep.failures:
+            return
+    pytest.fail(sweep.report())
 
 
 def test_the_sweep_notices_an_ignored_option(monkeypatch, library):

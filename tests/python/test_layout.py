@@ -11,6 +11,7 @@ from flash_attn import _library
 INCLUDE = Path(__file__).parents[2] / "kernels" / "include"
 STRUCTS = {
     "fabattn_tensor": _library.View,
+    "fabattn_descale": _library.Descale,
     "fabattn_params": _library.Params,
     "fabattn_plan": _library.Plan,
     "fabattn_kernel_info": _library.KernelInfo,
@@ -23,6 +24,7 @@ C_TYPES = {
     ctypes.c_float: "float",
     ctypes.c_char_p: "const char *",
     _library.View: "fabattn_tensor",
+    _library.Descale: "fabattn_descale",
 }
 
 
@@ -31,7 +33,7 @@ def claims():
         yield f"FABATTN_{name} == {getattr(_library, name)}"
     for bit, name in enumerate(_library.FEATURES):
         yield f"FABATTN_FEATURE_{name.upper()} == 1 << {bit}"
-    yield "FABATTN_FP16 == 0 && FABATTN_BF16 == 1"
+    yield "FABATTN_FP16 == 0 && FABATTN_BF16 == 1 && FABATTN_FP8 == 2"
     for name, struct in STRUCTS.items():
         yield f"sizeof({name}) == {ctypes.sizeof(struct)}"
         for field, kind in struct._fields_:

@@ -5,6 +5,7 @@
 import pytest
 
 from test_dtensor import *
+from test_interfaces import *
 from test_modules import *
 from test_operators import *
 from test_shapes import *

@@ -3,6 +3,7 @@
 
 STANDIN=$BUILD/tests/standin
 export LD_LIBRARY_PATH=$STANDIN STANDIN_GPUS=90
+export STANDIN_VERSION=0.2.0 # the last that tests/standin/fabattn.c has all of
 
 seal() {
     (cd b && find . -type f ! -name SHA256SUMS -printf '%P\n' | sort | xargs -d '\n' sha256sum) >sums

@@ -7,6 +7,7 @@
 #include "core/limits.h"
 #include "core/path.h"
 #include "support/unit.h"
+#include "target/compat.h"
 #include "worker/object.h"
 
 #include <stdlib.h>
@@ -102,6 +103,7 @@ static const char table[] =
     "VARIANT(b128, sm80, backward, 104, 128, 128, 64, 64, 4, 2)\n\n"
     "VARIANT(h64, sm90, forward, 8, 64, 64, 64, 64, 4, 2)\n"
     "VARIANT(h128, sm90, forward, 72, 128, 128, 64, 64, 4, 2)\n"
+    "VARIANT(latent, serving, forward, 8, 64, 512, 64, 64, 4, 2)\n"
     "VARIANT(any, common, combine, 0, 0, 0, 0, 0, 4, 0)";
 
 static const char *needed(const int *head_dims, size_t count)
@@ -117,7 +119,8 @@ static const char *needed(const int *head_dims, size_t count)
 
 START_TEST(a_head_dim_takes_the_rows_that_serve_it)
 {
-    ck_assert_str_eq(needed(NULL, 0), "a64 a96 a128 b128 h64 h128 any");
+    ck_assert_str_eq(needed(NULL, 0), "a64 a96 a128 b128 h64 h128 latent any");
+    ck_assert_str_eq(needed((int[]){512}, 1), "latent any");
     ck_assert_str_eq(needed((int[]){64}, 1), "a64 h64 any");
     ck_assert_str_eq(needed((int[]){65}, 1), "a96 h128 any");
     ck_assert_str_eq(needed((int[]){8, 128}, 2), "a64 a128 b128 h64 h128 any");
@@ -151,14 +154,14 @@ static void write_data_folder(void)
     put("kernels/variants.def", table);
 }
 
-static struct plan plan_with(const char *sms, const char *dtypes, const char *cuda,
+static struct plan plan_with(const char *sms, const char *kernels, const char *cuda,
                              const char *toolchain)
 {
     const char *json = str_format(arena,
                                   "{'name': 't', 'target': {'sm': '%s', 'glibc': '2.28'}, "
                                   "'toolchain': {'cuda': '%s', 'gcc': '11', 'from': 'system'}, "
-                                  "'kernels': {'head_dims': [64], 'dtypes': [%s]}}",
-                                  sms, cuda, dtypes);
+                                  "'kernels': {'head_dims': [64], %s}}",
+                                  sms, cuda, kernels);
     struct manifest manifest;
     struct tools *tools = arena_alloc(arena, 1, sizeof *tools);
     tools->id = sha256_bytes(toolchain, strlen(toolchain));
@@ -172,7 +175,7 @@ static struct plan plan_with(const char *sms, const char *dtypes, const char *cu
 
 static struct plan plan_for(const char *cuda, const char *toolchain)
 {
-    return plan_with("8.6 9.0", "'bf16'", cuda, toolchain);
+    return plan_with("8.6 9.0", "'dtypes': 'bf16'", cuda, toolchain);
 }
 
 /* The units of `now` whose key `before` does not have. */
@@ -197,6 +200,7 @@ START_TEST(hopper_code_needs_sm_90_and_cuda_12)
     ck_assert_str_eq(new_units(NULL, plan_for("11.8", "x")), PORTABLE_UNITS);
     fflush(stderr);
     assert_has(unit_read("warnings"), "SM 9.0 gets the slower SM 8.0 kernels");
+    ck_assert_uint_eq(str_split(arena, unit_read("warnings"), "\n").len, 1);
 }
 END_TEST
 
@@ -219,13 +223,43 @@ START_TEST(each_gpu_gets_one_image_of_each_row_that_fits_it)
         "VARIANT(slim, sm80, forward, 8, 64, 64, 64, 64, 4, 2)\n"
         "VARIANT(old, sm75, forward, 8, 64, 64, 64, 64, 4, 1)\n");
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
-        ck_assert_str_eq(new_units(NULL, plan_with(cases[i][0], "'fp16'", "13.0", "x")),
+        ck_assert_str_eq(new_units(NULL, plan_with(cases[i][0], "'dtypes': 'fp16'", "13.0", "x")),
                          str_format(arena, "%s libfabattn", cases[i][1]));
 
     put("kernels/variants.def", "VARIANT(any, common, combine, 0, 0, 0, 0, 0, 4, 0)");
     ck_assert(freopen("warnings", "w", stderr));
-    ck_assert_str_eq(new_units(NULL, plan_with("7.5 8.0", "'fp16', 'bf16'", "13.0", "x")),
+    ck_assert_str_eq(new_units(NULL, plan_with("7.5 8.0", "'dtypes': null", "13.0", "x")),
                      "any.fp16.sm_75 any.fp16.sm_80 any.bf16.sm_80 libfabattn");
+}
+END_TEST
+
+START_TEST(the_manifest_chooses_among_the_families)
+{
+    static const char *const cases[][3] = {
+        {"9.0", "'dtypes': null",
+         "paged.fp16.sm_90a paged.bf16.sm_90a any.fp16.sm_90 any.bf16.sm_90"},
+        {"9.0", "'dtypes': 'bf16', 'serving': false", "any.bf16.sm_90"},
+        {"9.0", "'dtypes': 'fp8'", "small.fp8.sm_90a any.bf16.sm_90"},
+        {"9.0", "'dtypes': ['fp8', 'bf16']", "small.fp8.sm_90a paged.bf16.sm_90a any.bf16.sm_90"},
+        {"8.0 9.0", "'dtypes': ['fp8', 'fp16'], 'serving': false",
+         "small.fp8.sm_90a any.fp16.sm_80 any.fp16.sm_90 any.bf16.sm_90"},
+    };
+    write_data_folder();
+    put("kernels/variants.def", "VARIANT(small, fp8, forward, 8, 64, 64, 64, 64, 4, 2)\n"
+                                "VARIANT(paged, serving, forward, 8, 64, 64, 64, 64, 4, 2)\n"
+                                "VARIANT(any, common, combine, 0, 0, 0, 0, 0, 4, 0)");
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++)
+        ck_assert_str_eq(new_units(NULL, plan_with(cases[i][0], cases[i][1], "12.4", "x")),
+                         str_format(arena, "%s libfabattn", cases[i][2]));
+}
+END_TEST
+
+START_TEST(check_knows_the_limits_of_the_kernels)
+{
+    const struct family *fp8 = &families[FAB_FAMILY_fp8];
+    ck_assert(fp8->first_sm == COMPAT_FP8_SM && fp8->last_sm == COMPAT_FP8_SM);
+    ck_assert_str_eq(fp8->first_cuda, COMPAT_FIRST_FP8_CUDA);
+    ck_assert_int_eq(HEAD_DIM_MAX, FABATTN_MAX_HEAD_DIM);
 }
 END_TEST
 
@@ -322,5 +356,6 @@ UNIT_TESTS(the_tightest_cgroup_v2_above_us_counts, cgroup_v1_is_read_too,
            the_scarcest_resource_sets_the_jobs, the_flag_beats_max_jobs_which_beats_the_machine,
            a_head_dim_takes_the_rows_that_serve_it, a_bad_row_is_refused_by_its_line,
            hopper_code_needs_sm_90_and_cuda_12, each_gpu_gets_one_image_of_each_row_that_fits_it,
+           the_manifest_chooses_among_the_families, check_knows_the_limits_of_the_kernels,
            the_table_is_read_as_the_library_reads_it, a_change_rebuilds_just_what_depends_on_it,
            any_damage_to_an_object_is_a_miss, the_ptxas_report_is_read)

@@ -1,6 +1,7 @@
 /* The attention library's host code, whole, over the fake driver in tests/standin. The tests know
  * the library by its public header and variants.def alone. */
-#include "fabattn.h"
+#include "abi/variant.h"
+#include "fabattn_loss.h"
 #include "host/images.h"
 #include "standin/driver.h"
 #include "support/unit.h"
@@ -16,15 +17,20 @@
 #define BUILT_FOR_sm75(sm) ((sm) == 75)
 #define BUILT_FOR_sm80(sm) ((sm) >= 80)
 #define BUILT_FOR_sm90(sm) ((sm) == 90)
+#define BUILT_FOR_serving(sm) ((sm) == 90)
+#define BUILT_FOR_fp8(sm) ((sm) == 90)
+#define IN_DTYPE(family, dtype)                                                                    \
+    ((FAB_FAMILY_##family == FAB_FAMILY_fp8) == ((dtype) == FABATTN_FP8))
 #define IMAGE(name, family, dtype, sm)                                                             \
-    {BUILT_FOR_##family(sm) ? #name : "", dtype, sm,                                               \
+    {BUILT_FOR_##family(sm) && IN_DTYPE(family, dtype) ? #name : "", dtype, sm,                    \
      (const unsigned char *)".target sm_" #sm " .entry fab_" #name "(", false},
 #define VARIANT(name, family, ...)                                                                 \
     IMAGE(name, family, FABATTN_FP16, 75)                                                          \
     IMAGE(name, family, FABATTN_FP16, 80)                                                          \
     IMAGE(name, family, FABATTN_BF16, 80)                                                          \
     IMAGE(name, family, FABATTN_FP16, 90)                                                          \
-    IMAGE(name, family, FABATTN_BF16, 90)
+    IMAGE(name, family, FABATTN_BF16, 90)                                                          \
+    IMAGE(name, family, FABATTN_FP8, 90)
 const struct fab_image fab_images[] = {
 #include "variants.def"
 };
@@ -69,12 +75,26 @@ static fabattn_tensor tensor(int number, int rows, int heads, int head_dim)
 }
 
 /* Each changes a training step into another kind of call. */
-enum form { DENSE, CAUSAL, VARLEN, ONE_ROW, ONE_KV_HEAD, DROPOUT, APPEND, PAGED, SPLIT, FORMS };
+enum form {
+    DENSE,
+    CAUSAL,
+    VARLEN,
+    ONE_ROW,
+    ONE_KV_HEAD,
+    DROPOUT,
+    APPEND,
+    PAGED,
+    SMALL_PAGES,
+    SPLIT,
+    SINKS,
+    FORMS
+};
 
 static const uint32_t features_of[FORMS] = {
     [DROPOUT] = FABATTN_FEATURE_DROPOUT,
     [APPEND] = FABATTN_FEATURE_CACHE,
     [PAGED] = FABATTN_FEATURE_CACHE | FABATTN_FEATURE_PAGED,
+    [SMALL_PAGES] = FABATTN_FEATURE_CACHE | FABATTN_FEATURE_PAGED,
     [SPLIT] = FABATTN_FEATURE_SPLIT,
 };
 
@@ -95,11 +115,12 @@ static fabattn_params problem(int device, int head_dim, enum form form)
     p.workspace = address(2);
 
     int number = 3;
+    const int page_size = form == PAGED ? 256 : form == SMALL_PAGES ? 4 : 0;
     fabattn_tensor *queries[] = {&p.q, &p.out, &p.dout, &p.dq};
     fabattn_tensor *keys[] = {&p.k, &p.v, &p.dk, &p.dv};
     for (size_t i = 0; i < ARRAY_LEN(queries); i++) {
         *queries[i] = tensor(number++, p.seqlen_q, p.heads, head_dim);
-        *keys[i] = tensor(number++, form == PAGED ? 256 : p.seqlen_k, p.kv_heads, head_dim);
+        *keys[i] = tensor(number++, page_size ? page_size : p.seqlen_k, p.kv_heads, head_dim);
     }
     void *other = address(number++);
     if (form == VARLEN) {
@@ -115,12 +136,14 @@ static fabattn_params problem(int device, int head_dim, enum form form)
         p.rotary_dim = 8;
         p.seqlen_new = 2;
         p.k_new = p.v_new = tensor(number, p.seqlen_new, p.kv_heads, head_dim);
-    } else if (form == PAGED) {
+    } else if (page_size) {
         p.seqused_k = p.block_table = other;
-        p.page_size = 256;
+        p.page_size = page_size;
         p.block_table_stride = p.seqlen_k / p.page_size;
     } else if (form == SPLIT) {
         p.num_splits = 4;
+    } else if (form == SINKS) {
+        p.sinks = p.dsinks = p.softmax_d = other;
     }
     return p;
 }
@@ -159,14 +182,13 @@ static int programmatic_launches(const struct standin_log *log)
  */
 static void check_map(const struct standin_map *map, const fabattn_params *p)
 {
+    const int value_bytes = p->dtype == FABATTN_FP8 ? 1 : ELEMENT_BYTES;
     const struct {
         fabattn_tensor tensor;
         int heads, columns;
-    } mapped[] = {{p->q, p->heads, p->head_dim},
-                  {p->k, p->kv_heads, p->head_dim},
-                  {p->v, p->kv_heads, p->head_dim_v},
-                  {p->out, p->heads, p->head_dim_v},
-                  {p->dout, p->heads, p->head_dim_v}};
+    } mapped[] = {{p->q, p->heads, p->head_dim},      {p->k, p->kv_heads, p->head_dim},
+                  {p->v, p->kv_heads, p->head_dim_v}, {p->qv, p->heads, p->head_dim_v},
+                  {p->out, p->heads, p->head_dim_v},  {p->dout, p->heads, p->head_dim_v}};
     /* Rotated queries lie in the workspace, in the layout that q has here. */
     const bool rotated =
         p->rotary_dim && (uintptr_t)map->address >> 44 == (uintptr_t)p->workspace >> 44;
@@ -175,14 +197,14 @@ static void check_map(const struct standin_map *map, const fabattn_params *p)
         ck_assert_uint_lt(++i, ARRAY_LEN(mapped));
     const fabattn_tensor *t = &mapped[i].tensor;
     ck_assert_uint_eq(map->rank, 5);
-    ck_assert_uint_eq(map->sizes[0], mapped[i].columns);
+    ck_assert_uint_eq(map->sizes[0] * ELEMENT_BYTES, mapped[i].columns * value_bytes);
     ck_assert_uint_eq(map->sizes[1], mapped[i].heads);
     /* A stride that is never taken may be anything. */
     if (mapped[i].heads > 1)
-        ck_assert_uint_eq(map->strides[1], t->head_stride * ELEMENT_BYTES);
+        ck_assert_uint_eq(map->strides[1], t->head_stride * value_bytes);
     if (p->seqlen_q == 1)
         return;
-    ck_assert_uint_eq(map->strides[2], t->row_stride * ELEMENT_BYTES);
+    ck_assert_uint_eq(map->strides[2], t->row_stride * value_bytes);
     ck_assert_uint_eq(map->strides[2] % map->strides[3], 0);
     ck_assert_uint_eq((map->sizes[4] - 1) * (map->strides[3] + map->strides[4]), 0);
 }
@@ -193,6 +215,14 @@ static void check_kernel(int device, const fabattn_kernel_info *info, int head_d
     p.kernel = info->name;
     p.dtype = info->dtype;
     p.head_dim_v = head_dim < info->max_head_dim_v ? head_dim : info->max_head_dim_v;
+    if (info->features & FABATTN_FEATURE_LATENT) {
+        p.head_dim_v = info->max_head_dim_v;
+        p.qv = tensor(20, p.seqlen_q, p.heads, p.head_dim_v);
+    }
+    if (info->dtype == FABATTN_FP8) {
+        p.rotary_cos = p.rotary_sin = NULL;
+        p.rotary_dim = 0;
+    }
     const struct standin_log *log = logged_call(p, info->pass);
     int named = 0;
     for (const struct standin_launch *l = log->launches; l < log->launches + log->launch_count;
@@ -213,6 +243,52 @@ static void check_kernel(int device, const fabattn_kernel_info *info, int head_d
         check_map(&log->maps[i], &p);
 }
 
+static fabattn_loss_params loss_problem(int device)
+{
+    fabattn_loss_params p = FABATTN_LOSS_PARAMS_INIT;
+    p.device = device;
+    p.stream = STREAM;
+    p.dtype = FABATTN_LOGITS_BF16;
+    p.rows = 5;
+    p.logits_stride = p.dlogits_stride = p.classes = 50257;
+    p.logits = p.dlogits = address(1);
+    p.labels = address(2);
+    p.dlosses = p.losses = p.lse = address(3);
+    return p;
+}
+
+START_TEST(cross_entropy_is_one_launch_on_every_gpu_or_a_named_refusal)
+{
+    load_driver("standin", "12040");
+    for (int device = 0; device < DEVICES; device++) {
+        const fabattn_loss_params p = loss_problem(device);
+        ck_assert_int_eq(fabattn_cross_entropy_forward(&p), FABATTN_OK);
+        ck_assert_int_eq(fabattn_cross_entropy_backward(&p), FABATTN_OK);
+        const struct standin_launch *last = &driver_log()->launches[2 * device + 1];
+        ck_assert(str_eq(last->symbol, "fab_cross_entropy") && last->device == device &&
+                  last->stream == STREAM);
+    }
+    const char *const causes[] = {"label_smoothing", "total_classes", "labels is NULL",
+                                  "strides",         "overlap",       "aligned"};
+    fabattn_loss_params wrong[ARRAY_LEN(causes)], empty = FABATTN_LOSS_PARAMS_INIT;
+    for (size_t i = 0; i < ARRAY_LEN(wrong); i++)
+        wrong[i] = loss_problem(0);
+    wrong[0].label_smoothing = 1.5F;
+    wrong[1].first_class = 1;
+    wrong[2].labels = NULL;
+    wrong[3].dlogits_stride++;
+    wrong[4].dlogits_stride = 0;
+    wrong[5].logits = (char *)address(1) + 1;
+    for (size_t i = 0; i < ARRAY_LEN(wrong); i++) {
+        ck_assert_int_eq(fabattn_cross_entropy_backward(&wrong[i]), FABATTN_ERROR_INVALID);
+        assert_has(fabattn_last_error(), causes[i]);
+    }
+    empty.classes = 1;
+    ck_assert_int_eq(fabattn_cross_entropy_forward(&empty), FABATTN_OK);
+    ck_assert_int_eq(driver_log()->launch_count, 2 * DEVICES);
+}
+END_TEST
+
 START_TEST(every_row_is_launched_as_the_driver_allows)
 {
     load_driver("standin", "12040");
@@ -222,12 +298,15 @@ START_TEST(every_row_is_launched_as_the_driver_allows)
             for (enum form form = 0; form < FORMS; form++) {
                 if (features_of[form] & ~info.features)
                     continue;
-                check_kernel(device, &info, info.min_head_dim, form);
+                const int multiple = info.dtype == FABATTN_FP8 ? 16 : 8;
+                check_kernel(device, &info,
+                             (info.min_head_dim + multiple - 1) / multiple * multiple, form);
                 check_kernel(device, &info, info.max_head_dim, form);
             }
     }
     for (size_t i = 0; i < ARRAY_LEN(table); i++)
-        ck_assert_msg(table[i].launched, "no form of call launches %s", table[i].name);
+        ck_assert_msg(table[i].launched || str_eq(table[i].name, "cross_entropy"),
+                      "no form of call launches %s", table[i].name);
 }
 END_TEST
 
@@ -328,7 +407,7 @@ static pthread_barrier_t start;
 static void *race(void *modules)
 {
     pthread_barrier_wait(&start);
-    for (int head_dim = 64; head_dim <= FABATTN_MAX_HEAD_DIM; head_dim += 64)
+    for (int head_dim = 64; head_dim <= 256; head_dim += 64)
         for (int device = 0; device < DEVICES; device++)
             for (fabattn_pass pass = FABATTN_FORWARD; pass <= FABATTN_BACKWARD; pass++)
                 *(int *)modules += logged_call(problem(device, head_dim, CAUSAL), pass)->modules;
@@ -406,7 +485,8 @@ START_TEST(each_failing_driver_call_is_reported_and_the_next_call_works)
 }
 END_TEST
 
-UNIT_TESTS(every_row_is_launched_as_the_driver_allows,
+UNIT_TESTS(cross_entropy_is_one_launch_on_every_gpu_or_a_named_refusal,
+           every_row_is_launched_as_the_driver_allows,
            a_problem_with_nothing_in_it_is_no_empty_grid_or_map,
            the_largest_strides_that_are_accepted_can_be_mapped,
            strides_that_no_tensor_map_can_hold_are_refused_with_a_way_out,

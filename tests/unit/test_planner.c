@@ -36,7 +36,7 @@ static int32_t on_device[1]; /* only its address is used */
 
 static bool is_built_for(enum fab_family family, int sm, bool ptx)
 {
-    if (family == FAB_FAMILY_sm90)
+    if (fab_family_has(family, FAB_TMA))
         return sm == 90 && !ptx;
     return family == FAB_FAMILY_common || (family == FAB_FAMILY_sm75) == (sm == 75);
 }
@@ -46,10 +46,12 @@ static void build(int sm, bool ptx, int dtypes, int max_head_dim)
 {
     for (size_t i = 0; i < FAB_VARIANT_COUNT; i++) {
         const struct fab_variant *variant = &fab_variants[i];
-        if (!is_built_for(variant->shape.family, sm, ptx) || variant->shape.head_dim > max_head_dim)
+        if (!is_built_for(variant->shape.family, sm, ptx) ||
+            fab_max(variant->shape.head_dim, variant->shape.head_dim_v) > max_head_dim)
             continue;
         for (int dtype = 0; dtype < dtypes; dtype++)
-            images[image_count++] = (struct fab_image){variant->name, dtype, sm, NULL, ptx};
+            if ((dtype == FABATTN_FP8) == (variant->shape.family == FAB_FAMILY_fp8))
+                images[image_count++] = (struct fab_image){variant->name, dtype, sm, NULL, ptx};
     }
 }
 
@@ -165,8 +167,8 @@ START_TEST(a_narrow_v_dropout_and_a_cache_have_hopper_kernels)
     p.seqused_k = on_device;
     ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d128");
     p.block_table = on_device;
-    p.page_size = 16;
-    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_split_d128");
+    for (p.page_size = 1; p.page_size <= 16; p.page_size++)
+        ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_split_d128");
 }
 END_TEST
 
@@ -278,6 +280,33 @@ START_TEST(what_was_left_out_names_the_manifest_key)
     assert_has(choice(&p, FABATTN_FORWARD), "add \"bf16\" to \"kernels.dtypes\"");
     use(&t4);
     assert_has(choice(&p, FABATTN_FORWARD), "bf16 needs SM 8.0 or newer");
+    p.dtype = FABATTN_FP16;
+    p.head_dim = 512;
+    assert_has(choice(&p, FABATTN_FORWARD), "head dim 512 needs SM 8.0 or newer");
+}
+END_TEST
+
+START_TEST(fp8_and_latent_attention_run_forward_on_hopper_alone)
+{
+    fabattn_params calls[] = {training(), decoding(8, 4096), decoding(8, 4096)};
+    const char *const kernels[] = {"sm90_forward_fp8_d128", "sm90_forward_fp8_d128",
+                                   "sm90_forward_latent"};
+    calls[0].dtype = calls[1].dtype = FABATTN_FP8;
+    calls[2].qv.data = on_device;
+    calls[2].head_dim = 64;
+    calls[2].head_dim_v = 512;
+    for (size_t i = 0; i < FAB_COUNT(calls); i++) {
+        use(&h100);
+        ck_assert_str_eq(choice(&calls[i], FABATTN_FORWARD), kernels[i]);
+        assert_has(choice(&calls[i], FABATTN_BACKWARD), "has no backward pass");
+        use(&a100);
+        assert_has(choice(&calls[i], FABATTN_FORWARD), "needs SM 9.0, and this GPU is SM 8.0");
+    }
+    ck_assert_int_eq(open_gpu(&h100), FABATTN_ERROR_WRONG_ARCH);
+    build(90, false, FABATTN_FP8, 256);
+    ck_assert_int_eq(open_gpu(&h100), FABATTN_OK);
+    assert_has(choice(&calls[0], FABATTN_FORWARD), "add \"fp8\" to \"kernels.dtypes\"");
+    assert_has(choice(&calls[2], FABATTN_FORWARD), "the kernel for qv was left out");
 }
 END_TEST
 
@@ -289,10 +318,10 @@ START_TEST(bad_parameters_are_named)
         const char *text;
     } cases[] = {
         {offsetof(fabattn_params, size), 8, "start from FABATTN_PARAMS_INIT"},
-        {offsetof(fabattn_params, dtype), 2, "dtype is 2"},
+        {offsetof(fabattn_params, dtype), 3, "dtype is 3"},
         {offsetof(fabattn_params, batch), -1, "batch is -1"},
         {offsetof(fabattn_params, kv_heads), 3, "a multiple of kv_heads"},
-        {offsetof(fabattn_params, head_dim), 264, "from 8 to 256"},
+        {offsetof(fabattn_params, head_dim), 520, "from 8 to 512"},
         {offsetof(fabattn_params, head_dim), 60, "a multiple of 8"},
         {offsetof(fabattn_params, seqlen_k), INT32_MAX, "seqlen_k is"},
         {offsetof(fabattn_params, seqlen_new), 1, "need seqused_k"},
@@ -332,7 +361,7 @@ static fabattn_params random_problem(fabattn_pass pass)
     p.batch = up_to(9);
     p.kv_heads = up_to(8);
     p.heads = p.kv_heads * up_to(8);
-    p.head_dim = 8 * up_to(FABATTN_MAX_HEAD_DIM / 8);
+    p.head_dim = 8 * up_to((gpu.sm < 80 ? 256 : FABATTN_MAX_HEAD_DIM) / 8);
     p.seqlen_q = up_to(1 << up_to(16));
     p.seqlen_k = up_to(1 << up_to(16));
     p.causal = up_to(2) == 1;
@@ -411,6 +440,7 @@ UNIT_TESTS(a_cubin_serves_its_major_sm_upwards, ptx_is_the_last_resort_and_the_n
            a_forward_pass_can_do_without_a_workspace, a_kernel_too_big_for_the_gpu_is_passed_over,
            decoding_packs_a_group_and_splits_only_to_fill_the_gpu,
            long_keys_of_unknown_lengths_are_cut_on_the_device,
-           what_was_left_out_names_the_manifest_key, bad_parameters_are_named,
+           what_was_left_out_names_the_manifest_key,
+           fp8_and_latent_attention_run_forward_on_hopper_alone, bad_parameters_are_named,
            a_newer_struct_is_taken_while_its_new_fields_are_zero,
            every_problem_has_a_plan_that_fits_every_gpu, the_workspace_is_linear_in_the_length)

@@ -29,6 +29,11 @@ static struct attention paper_problem(int queries)
     return a;
 }
 
+static struct form form_of(int qk, int v)
+{
+    return (struct form){.qk = qk, .v = v};
+}
+
 static void assert_weights(const struct attention *a, int query, double w0, double w1, double w2)
 {
     struct reference ref;
@@ -68,6 +73,52 @@ START_TEST(masks_align_the_last_query_with_the_last_key)
 }
 END_TEST
 
+START_TEST(chunks_and_unused_tokens_go_by_position)
+{
+    struct attention a = paper_problem(4);
+    struct reference ref;
+    a.chunk = 2;
+    assert_weights(&a, 1, 1, 2, 0);
+    assert_weights(&a, 3, 0, 0, 5);
+    a.empty_lse_negative = true;
+    reference_compute(arena, &a, &ref);
+    ck_assert(ref.lse.values[0] == -INFINITY); /* position -1 is in no key's chunk */
+    a.chunk = a.window_right = 0;
+    a.q_unused[0] = 2;
+    assert_weights(&a, 0, 1, 2, 0);
+    a.k_unused[0] = 1;
+    assert_weights(&a, 0, 1, 0, 0);
+    ck_assert(attention_uses(&a, false, 1) && !attention_uses(&a, false, 2));
+}
+END_TEST
+
+START_TEST(a_sink_takes_weight_and_is_neither_scaled_nor_masked)
+{
+    struct attention a = paper_problem(4);
+    struct reference ref;
+    a.scale = 2;
+    a.window_right = 0;
+    a.sinks = (double[]){log(10)};
+    reference_compute(arena, &a, &ref);
+    ck_assert(ref.lse.values[0] == log(10) && ref.out.values[0] == 0);
+    ck_assert_double_eq_tol(ref.lse.values[3], log(40), 1e-14);
+    ck_assert_double_eq_tol(ref.out.values[3 * DIM + 2], 25. / 40, 1e-14);
+}
+END_TEST
+
+START_TEST(qv_and_the_descales_enter_the_scores)
+{
+    struct attention a = paper_problem(1);
+    struct reference ref;
+    a.qv = (double[DIM]){log(3), 0, log(2)};
+    assert_weights(&a, 0, 3, 2, 10);
+    a.qv = NULL;
+    a.descales = (double[]){4, 0.5, 3};
+    reference_compute(arena, &a, &ref);
+    ck_assert_double_eq_tol(ref.out.values[1], 3 * 4. / 30, 1e-14);
+}
+END_TEST
+
 START_TEST(dropout_scales_what_it_keeps_and_leaves_the_sum_alone)
 {
     struct attention a = paper_problem(1);
@@ -81,7 +132,7 @@ START_TEST(dropout_scales_what_it_keeps_and_leaves_the_sum_alone)
 }
 END_TEST
 
-/* dout . out, of which dq, dk and dv are the gradients. */
+/* dout . out + dlse . lse, of which dq, dk, dv and dsinks are the gradients. */
 static double loss(const struct attention *a)
 {
     struct arena scratch = {0};
@@ -90,6 +141,8 @@ static double loss(const struct attention *a)
     reference_compute(&scratch, a, &ref);
     for (int i = 0; i < a->q_tokens * a->heads * a->head_dim_v; i++)
         sum += a->dout[i] * ref.out.values[i];
+    for (int row = 0; a->dlse && row < a->q_tokens * a->heads; row++)
+        sum += a->dlse[row] * ref.lse.values[row];
     arena_free(&scratch);
     return sum;
 }
@@ -125,12 +178,17 @@ START_TEST(gradients_match_finite_differences)
     for (size_t s = 0; s < ARRAY_LEN(small); s++) {
         struct problem problem;
         struct reference ref;
-        problem_create(arena, &problem, &small[s], (struct head_dims){2 * DIM, DIM});
+        problem_create(arena, &problem, &small[s], form_of(2 * DIM, DIM));
         struct attention *a = &problem.attention;
         int q_rows = a->q_start[a->batch] * a->heads, k_rows = a->k_start[a->batch] * a->kv_heads;
         for (int i = 0; a->dropped && i < q_rows * a->max_keys; i++)
             a->dropped[i] = unit_random() % 4 == 0;
+        if (a->dropped) {
+            a->sinks = (double[]){1, -2, 0.5, 3};
+            a->dlse = a->dout + 1;
+        }
         reference_compute(arena, a, &ref);
+        assert_gradient(a, a->sinks, a->sinks ? a->heads : 0, ref.dsinks.values);
         assert_gradient(a, a->q, q_rows * a->head_dim, ref.dq.values);
         assert_gradient(a, a->k, k_rows * a->head_dim, ref.dk.values);
         assert_gradient(a, a->v, k_rows * a->head_dim_v, ref.dv.values);
@@ -181,12 +239,52 @@ START_TEST(inputs_are_exact_in_both_dtypes_even_once_rotated)
     for (size_t s = 0; s < scenario_count; s++) {
         struct problem problem;
         const int d = FABATTN_MAX_HEAD_DIM;
-        problem_create(arena, &problem, &scenarios[s], (struct head_dims){d, d});
+        problem_create(arena, &problem, &scenarios[s], form_of(d, d));
         const struct attention *a = &problem.attention;
         ck_assert_int_eq(count_inexact(a->q, a->q_tokens * a->heads * d), 0);
         ck_assert_int_eq(count_inexact(a->k, a->k_tokens * a->kv_heads * d), 0);
         ck_assert_int_eq(count_inexact(a->dout, a->dout ? a->q_tokens * a->heads * d : 0), 0);
     }
+}
+END_TEST
+
+START_TEST(e4m3_is_as_its_standard_has_it)
+{
+    const struct {
+        float value;
+        uint8_t bits;
+    } known[] = {{1, 0x38},       {-448, 0xfe},    {0x1p-9F, 0x01}, {0x1p-6F, 0x08},
+                 {1.0625F, 0x38}, {1.1875F, 0x3a}, {480, 0x7f},     {INFINITY, 0x7f}};
+    for (size_t i = 0; i < ARRAY_LEN(known); i++)
+        ck_assert_uint_eq(fp8_from_float(known[i].value), known[i].bits);
+    for (int bits = 0; bits < UINT8_MAX; bits++)
+        ck_assert_uint_eq(fp8_from_float(fp8_to_float((uint8_t)bits)), bits);
+}
+END_TEST
+
+START_TEST(inputs_for_fp8_are_exact_in_it)
+{
+    const fabattn_kernel_info kernel = {
+        .dtype = FABATTN_FP8, .max_head_dim = 64, .features = FORWARD_ONLY};
+    int cases = 0, inexact = 0;
+    for (size_t s = 0; s < scenario_count; s++) {
+        struct form form = scenario_form(&scenarios[s], &kernel, FABATTN_VERSION);
+        struct problem problem;
+        if (!form.qk)
+            continue;
+        cases++;
+        ck_assert(form.qk % 16 == 0 && form.v % 16 == 0);
+        problem_create(arena, &problem, &scenarios[s], form);
+        const struct attention *a = &problem.attention;
+        const double *tensors[] = {a->q, a->k, a->v};
+        const int keys = a->k_tokens * a->kv_heads;
+        const int sizes[] = {a->q_tokens * a->heads * form.qk, keys * form.qk, keys * form.v};
+        for (size_t t = 0; t < ARRAY_LEN(tensors); t++)
+            for (const double *x = tensors[t]; x < tensors[t] + sizes[t]; x++)
+                inexact += isfinite(*x) && fp8_to_float(fp8_from_float((float)*x)) != *x;
+    }
+    ck_assert_int_gt(cases, scenario_count / 2);
+    ck_assert_int_eq(inexact, 0);
 }
 END_TEST
 
@@ -207,7 +305,7 @@ START_TEST(only_infinite_inputs_leave_a_result_open)
     for (size_t s = 0; s < scenario_count; s++) {
         struct problem problem;
         struct reference ref;
-        problem_create(arena, &problem, &scenarios[s], (struct head_dims){DIM, DIM});
+        problem_create(arena, &problem, &scenarios[s], form_of(DIM, DIM));
         const struct attention *a = &problem.attention;
         reference_compute(arena, a, &ref);
         int q_rows = a->q_tokens * a->heads, k_rows = a->k_tokens * a->kv_heads;
@@ -233,7 +331,7 @@ START_TEST(the_loosest_bounds_notice_any_one_lost_row)
     struct problem problem;
     struct reference ref;
     problem_create(arena, &problem, &scenarios[0],
-                   (struct head_dims){FABATTN_MAX_HEAD_DIM, FABATTN_MAX_HEAD_DIM});
+                   form_of(FABATTN_MAX_HEAD_DIM, FABATTN_MAX_HEAD_DIM));
     const struct attention *a = &problem.attention;
     reference_compute(arena, a, &ref);
     for (int row = 0; row < a->q_start[a->batch] * a->heads; row++)
@@ -251,7 +349,7 @@ static bool judge(fabattn_dtype dtype, float change)
     struct reference ref;
     struct stage stage;
     double worst = 0;
-    problem_create(arena, &problem, &scenario, (struct head_dims){DIM, DIM});
+    problem_create(arena, &problem, &scenario, form_of(DIM, DIM));
     reference_compute(arena, &problem.attention, &ref);
     stage_create(arena, &stage, &problem, NULL, dtype, STAGE_FORWARD);
     uint8_t *result = memcpy(arena_alloc(arena, stage.size, 1), stage.image, stage.size);
@@ -276,8 +374,12 @@ START_TEST(the_comparison_rejects_one_wrong_value_and_a_nan)
 END_TEST
 
 UNIT_TESTS(scores_are_scaled_then_capped_then_biased, masks_align_the_last_query_with_the_last_key,
+           chunks_and_unused_tokens_go_by_position,
+           a_sink_takes_weight_and_is_neither_scaled_nor_masked,
+           qv_and_the_descales_enter_the_scores,
            dropout_scales_what_it_keeps_and_leaves_the_sum_alone,
            gradients_match_finite_differences, halves_round_to_the_nearest_even,
-           inputs_are_exact_in_both_dtypes_even_once_rotated,
-           only_infinite_inputs_leave_a_result_open, the_loosest_bounds_notice_any_one_lost_row,
+           inputs_are_exact_in_both_dtypes_even_once_rotated, e4m3_is_as_its_standard_has_it,
+           inputs_for_fp8_are_exact_in_it, only_infinite_inputs_leave_a_result_open,
+           the_loosest_bounds_notice_any_one_lost_row,
            the_comparison_rejects_one_wrong_value_and_a_nan)

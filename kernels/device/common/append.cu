@@ -24,31 +24,68 @@ static FAB_DEVICE void copy_turned(const fabattn_params &p, element *to, const e
             *reinterpret_cast<const element2 *>(from + column);
 }
 
+// Row `row` of a tensor with `length` rows to a sequence, or else of a varlen one.
+struct Owner {
+    int batch, step; // the sequence, and the row within it; a spare row has a step below 0
+    int row;         // as row_of takes it
+
+    static FAB_DEVICE Owner of(const fabattn_params &p, const int *cu_seqlens, int length, int row)
+    {
+        if (!cu_seqlens)
+            return {row / length, row % length, row % length};
+        // The lanes try 32 sequences at a time. Padding may be in any order, so they stop at it.
+        for (int batch = lane_id(); batch - lane_id() < p.batch; batch += FAB_WARP) {
+            const int begin = cu_seqlens[min(batch, p.batch)];
+            const int end = cu_seqlens[min(batch + 1, p.batch)];
+            const unsigned found = __ballot_sync(ALL_LANES, row < end || end < begin);
+            if (found) {
+                const int lane = __ffs(found) - 1, step = row < end ? row - max(begin, 0) : -1;
+                return {batch - lane_id() + lane, __shfl_sync(ALL_LANES, step, lane), row};
+            }
+        }
+        return {0, -1, row};
+    }
+
+    FAB_DEVICE int first_position(const fabattn_params &p) const
+    {
+        return clamp((p.rotary_start ? p.rotary_start : p.seqused_k)[batch], 0, FAB_MAX_LENGTH);
+    }
+};
+
+static FAB_DEVICE void turn_query(const fab_args &a, int row, int head)
+{
+    const fabattn_params &p = a.p;
+    const Owner o = Owner::of(p, p.cu_seqlens_q, p.seqlen_q, row);
+    const bool banded = p.window_left != FAB_UNBOUNDED || p.window_right != FAB_UNBOUNDED;
+    if (o.step >= 0)
+        copy_turned(p, row_of(a.rotated_q, o.batch, o.row, head), row_of(p.q, o.batch, o.row, head),
+                    p.head_dim, p.rotary_dim, o.first_position(p) + (banded ? o.step : 0));
+}
+
+static FAB_DEVICE void append_key(const fab_args &a, int row, int head)
+{
+    const fabattn_params &p = a.p;
+    const Owner o = Owner::of(p, p.cu_seqlens_new, p.seqlen_new, row);
+    if (o.step < 0)
+        return;
+    const int place = clamp(p.seqused_k[o.batch], 0, p.seqlen_k) + o.step;
+    if (place >= p.seqlen_k)
+        return;
+    const Sequence s = Sequence::whole(a, o.batch);
+    const int key = place - s.k_start;
+    copy_turned(p, s.cache_row(a, p.k, key, head), row_of(p.k_new, o.batch, o.row, head),
+                a.key_elements, p.rotary_dim, o.first_position(p) + o.step);
+    copy_turned(p, s.cache_row(a, p.v, key, head), row_of(p.v_new, o.batch, o.row, head),
+                a.value_elements, 0, 0);
+}
+
 FAB_KERNEL(const __grid_constant__ fab_args a)
 {
     await_previous_kernel();
     const fabattn_params &p = a.p;
-    const int new_rows = p.seqlen_new * p.kv_heads;
-    const int rows = new_rows + (p.rotary_dim ? p.seqlen_q * p.heads : 0);
-    const int index = blockIdx.x * WARPS + warp_id(), batch = index / rows, row = index % rows;
-    if (batch >= p.batch)
-        return;
-    const int used = max(p.seqused_k[batch], 0);
-
-    if (row >= new_rows) {
-        const int query = (row - new_rows) / p.heads, head = (row - new_rows) % p.heads;
-        const bool banded = p.window_left != FAB_UNBOUNDED || p.window_right != FAB_UNBOUNDED;
-        copy_turned(p, row_of(a.rotated_q, batch, query, head), row_of(p.q, batch, query, head),
-                    p.head_dim, p.rotary_dim, used + (banded ? query : 0));
-        return;
-    }
-    const int step = row / p.kv_heads, head = row % p.kv_heads, position = used + step;
-    if (position >= p.seqlen_k)
-        return;
-    const Sequence s = Sequence::whole(a, batch);
-    const int key = position - s.k_start;
-    copy_turned(p, s.cache_row(a, p.k, key, head), row_of(p.k_new, batch, step, head), p.head_dim,
-                p.rotary_dim, position);
-    copy_turned(p, s.cache_row(a, p.v, key, head), row_of(p.v_new, batch, step, head), p.head_dim_v,
-                0, 0);
+    const int index = blockIdx.x * WARPS + warp_id(), past_keys = index - a.appended;
+    if (past_keys < 0)
+        append_key(a, index / p.kv_heads, index % p.kv_heads);
+    else if (past_keys < a.turned)
+        turn_query(a, past_keys / p.heads, past_keys % p.heads);
 }

@@ -12,18 +12,55 @@ struct Scan {
     T total;
 };
 
+struct Sum {
+    template <class T>
+    FAB_DEVICE T operator()(T left, T right) const
+    {
+        return left + right;
+    }
+};
+
+// For values that are not negative.
+struct Max {
+    template <class T>
+    FAB_DEVICE T operator()(T left, T right) const
+    {
+        return max(left, right);
+    }
+};
+
+// The value of the lane `step` below, for any T that is made of 32-bit words.
+template <class T>
+FAB_DEVICE T from_lower_lane(T x, int step)
+{
+    int words[sizeof x / 4];
+    memcpy(words, &x, sizeof x);
+    for (int &word : words)
+        word = __shfl_up_sync(ALL_LANES, word, step);
+    memcpy(&x, words, sizeof x);
+    return x;
+}
+
+// Over this lane and those below it.
+template <class T, class Op>
+FAB_DEVICE T warp_scan(T x, Op op)
+{
+    FAB_UNROLL
+    for (int step = 1; step < FAB_WARP; step *= 2) {
+        const T lower = from_lower_lane(x, step);
+        if (lane_id() >= step)
+            x = op(lower, x);
+    }
+    return x;
+}
+
 // T{} must change nothing under `op`.
 template <class T, class Op>
 FAB_DEVICE Scan<T> block_scan(T x, Op op)
 {
     __shared__ T warp_totals[WARPS];
-    FAB_UNROLL
-    for (int step = 1; step < FAB_WARP; step *= 2) {
-        const T lower = __shfl_up_sync(ALL_LANES, x, step);
-        if (lane_id() >= step)
-            x = op(lower, x);
-    }
-    const T lower = __shfl_up_sync(ALL_LANES, x, 1);
+    x = warp_scan(x, op);
+    const T lower = from_lower_lane(x, 1);
     __syncthreads();
     if (lane_id() == FAB_WARP - 1)
         warp_totals[threadIdx.x / FAB_WARP] = x;
@@ -42,13 +79,12 @@ FAB_DEVICE Scan<T> block_scan(T x, Op op)
 template <class T>
 FAB_DEVICE Scan<T> block_sum(T x)
 {
-    return block_scan(x, [](T left, T right) { return left + right; });
+    return block_scan(x, Sum{});
 }
 
-// For x >= 0.
 FAB_DEVICE int block_max(int x)
 {
-    return block_scan(x, [](int left, int right) { return max(left, right); }).total;
+    return block_scan(x, Max{}).total;
 }
 
 } // namespace fab

@@ -3,6 +3,7 @@
 // A warp takes FAB_COMBINE_COLUMNS columns of one row, four to a lane, and its four teams of lanes
 // share out the parts: this is latency, and wants many loads in flight.
 #include "partial.cuh"
+#include "sinks.cuh"
 
 using namespace fab;
 
@@ -50,7 +51,8 @@ FAB_DEVICE fab_slot cut_query(const fab_args &a, int index)
 FAB_DEVICE void combine(const fab_args &a, const fab_slot &query, int head, int column)
 {
     const Sequence s = Sequence::of(a, query.batch);
-    if (!a.cached && query.row >= s.q_length) // with a cache, the lengths need not be waited for
+    // Decoding need not wait for the lengths.
+    if ((!a.keeps_queries || a.p.seqused_q) && query.row >= s.q_length)
         return;
     Mean mean;
 #pragma unroll 4
@@ -63,12 +65,13 @@ FAB_DEVICE void combine(const fab_args &a, const fab_slot &query, int head, int 
     mean.merge_teams(a.exp_scale);
     if (lane_id() >= TEAM_LANES || column >= a.p.head_dim_v)
         return;
-    const float inverse = mean.softmax.inverse();
+    const WithSink end = WithSink::of(a, mean.softmax, head);
+    const float inverse = mean.softmax.inverse() * end.share;
     *reinterpret_cast<uint2 *>(s.query_row(a.p.out, query.row, head) +
                                column) = {pack(mean.sum.x * inverse, mean.sum.y * inverse),
                                           pack(mean.sum.z * inverse, mean.sum.w * inverse)};
     if (a.p.lse && column == 0)
-        a.p.lse[s.lse_index(a.p, query.row, head)] = mean.softmax.lse(a.exp_scale);
+        a.p.lse[s.lse_index(a.p, query.row, head)] = end.lse;
 }
 
 } // namespace

@@ -1,11 +1,15 @@
 // The 16-bit type that this unit computes in, named by -DFAB_DTYPE, and scalar maths.
 // It is all inline PTX: CUDA's fp16 and bf16 headers would double a small unit's compile time.
+//
+// An FP8 unit moves its inputs as elements of two e4m3 each. It multiplies P and V in fp16, which
+// holds every e4m3, and its results are bf16.
 #pragma once
 
 #include "variant.cuh"
 
 #define FAB_PTX_TYPE_fp16 "f16"
 #define FAB_PTX_TYPE_bf16 "bf16"
+#define FAB_PTX_TYPE_fp8 "f16"
 #define FAB_PTX_TYPE FAB_PASTE(FAB_PTX_TYPE_, FAB_DTYPE)
 
 namespace fab
@@ -31,6 +35,16 @@ FAB_DEVICE element2 pack(float first, float second)
         : "=r"(pair)
         : "f"(first), "f"(second));
 #endif
+    return pair;
+}
+
+FAB_DEVICE element2 pack_result(float first, float second)
+{
+    element2 pair;
+    if constexpr (IS_FP8)
+        asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+    else
+        pair = pack(first, second);
     return pair;
 }
 

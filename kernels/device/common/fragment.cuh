@@ -148,7 +148,7 @@ FAB_DEVICE void store_row(element *row, int columns, const Fragment<COLUMNS> &f,
                           float scale)
 {
     const auto pair = [&](int group) {
-        return pack(f.x[group][2 * half] * scale, f.x[group][2 * half + 1] * scale);
+        return pack_result(f.x[group][2 * half] * scale, f.x[group][2 * half + 1] * scale);
     };
     const int mine = unhoisted(4 * fragment_column());
     FAB_UNROLL

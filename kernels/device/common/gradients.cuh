@@ -29,7 +29,7 @@ struct QueryRange {
     static FAB_DEVICE QueryRange of(const fab_args &a, const Work &w)
     {
         const Sequence &s = w.sequence;
-        Span blocks = s.band(a.p).transposed().span(w.row, TILE_N).blocks(TILE_M);
+        Span blocks = s.band(a).transposed().span(w.row, TILE_N).blocks(TILE_M);
         Span heads = {w.head * a.group, (w.head + 1) * a.group};
         if (w.parts > 1) {
             const Span all = {0, ceil_div(s.q_length, TILE_M)};
@@ -72,7 +72,7 @@ using QueryWalk = Walk<QueryRange>;
 // The tiles of keys that meet a tile of queries.
 FAB_DEVICE Span key_tiles(const fab_args &a, const Sequence &s, int block)
 {
-    return s.band(a.p).span(block * TILE_M, TILE_M).blocks(TILE_N);
+    return s.band(a).span(block * TILE_M, TILE_M).blocks(TILE_N);
 }
 
 // The blocks of queries that see every one of `count` keys from `key`.
@@ -80,7 +80,7 @@ FAB_DEVICE Span unmasked_blocks(const fab_args &a, const Sequence &s, int key, i
 {
     if (key + count > s.k_length)
         return {0, 0};
-    return s.band(a.p).transposed().whole_blocks(key, count, TILE_M);
+    return s.band(a).transposed().whole_blocks(key, count, TILE_M);
 }
 
 // Counts one more addition to a tile of queries as done.

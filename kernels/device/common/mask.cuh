@@ -34,10 +34,28 @@ struct Span {
     }
 };
 
+// Chunked attention: a row keeps only the chunk of columns that its position lies in.
+struct Chunks {
+    int size; // 0: there are none
+    fab_divisor by_size;
+    int first_row, first_column; // their positions
+
+    FAB_DEVICE bool on() const { return has(FABATTN_FEATURE_CHUNK) && size > 0; }
+
+    FAB_DEVICE Span of(int row) const
+    {
+        const int position = first_row + row;
+        const int begin = (position < 0 ? -1 : divide(position, by_size)) * size - first_column;
+        return {begin, begin + size};
+    }
+};
+
 // The entries (i, j) of a rows x columns matrix with low <= j - i <= high.
 struct Band {
     int rows, columns, low, high;
-    int first_column = 0; // those before it are padding; not kept by transposed()
+    // Not kept by transposed().
+    int first_column = 0; // those before it are padding
+    Chunks chunks = {};
 
     FAB_DEVICE Band transposed() const { return {columns, rows, -high, -low}; }
 
@@ -46,16 +64,20 @@ struct Band {
     {
         if (first >= rows)
             return {0, 0};
-        return {max(first + low, first_column), min(min(first + count, rows) + high, columns)};
+        const int last = min(first + count, rows) - 1;
+        const Span kept = {max(first + low, first_column), min(last + 1 + high, columns)};
+        return chunks.on() ? kept.within({chunks.of(first).begin, chunks.of(last).end}) : kept;
     }
 
     // The blocks of `width` columns of which `count` rows from `first` keep every entry. Rows past
     // the last count as the last.
     FAB_DEVICE Span whole_blocks(int first, int count, int width) const
     {
-        const int begin = max(min(first + count, rows) - 1 + low, first_column);
-        const int end = max(min(first + high + 1, columns), 0);
-        return {ceil_div(begin, width), int(unsigned(end) / width)};
+        const int last = min(first + count, rows) - 1;
+        Span kept = {max(last + low, first_column), min(first + high + 1, columns)};
+        if (chunks.on())
+            kept = kept.within({chunks.of(last).begin, chunks.of(min(first, last)).end});
+        return {ceil_div(kept.begin, width), int(unsigned(max(kept.end, 0)) / width)};
     }
 };
 

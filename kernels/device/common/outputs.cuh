@@ -5,11 +5,21 @@
 #pragma once
 
 #include "partial.cuh"
+#include "scores.cuh"
+#include "sinks.cuh"
 
 namespace fab
 {
 
 constexpr bool SPLITS = (FEATURES & FABATTN_FEATURE_SPLIT) != 0;
+
+// A row with no key has a scale of 0, but has taken 0 times whatever V holds.
+template <int COLUMNS>
+FAB_DEVICE void clear_blind_rows(Fragment<COLUMNS> &out, const float (&scale)[2])
+{
+    if (__any_sync(ALL_LANES, scale[0] == 0 || scale[1] == 0))
+        out.each([&](float &x, int half, int) { x = scale[half] == 0 ? 0 : x; });
+}
 
 // ROWS rows that start at a query: as many whole packs as fit.
 template <int ROWS>
@@ -41,6 +51,12 @@ struct PackedRows {
         return query(row) < w.sequence.q_length;
     }
 
+    // The last pack of a group may have room for more heads than are left.
+    FAB_DEVICE int head_in_bounds(int row) const
+    {
+        return SPLITS ? min(head(row), a.p.heads - 1) : w.head;
+    }
+
     FAB_DEVICE int kv_head() const { return unsigned(w.head) / a.group; }
 
     // The queries of `count` rows from `row`.
@@ -52,46 +68,48 @@ struct PackedRows {
     // For the fragment that starts at `row`.
     FAB_DEVICE RowMask mask(int row) const
     {
-        const Band band = w.sequence.band(a.p);
+        const Band band = w.sequence.band(a);
         return {{band.span(query(row + fragment_row(0))), band.span(query(row + fragment_row(1)))}};
     }
 
     // Writes the log-sum-exp of the fragment at `row`, or a part's softmax, and gives what
     // normalises each half of its output.
-    template <int COLUMNS>
-    FAB_DEVICE void close(int row, const OnlineSoftmax &softmax, Fragment<COLUMNS> &out,
-                          float (&scale)[2]) const
+    FAB_DEVICE void close(int row, const OnlineSoftmax &softmax, float (&scale)[2],
+                          const Descales &descales = {}) const
     {
         FAB_UNROLL
         for (int half = 0; half < 2; half++) {
             const int mine = row + fragment_row(half);
-            const SoftmaxRow total = softmax.total(half);
-            scale[half] = total.inverse() * (has(FABATTN_FEATURE_DROPOUT) ? a.keep_scale : 1);
+            SoftmaxRow total = softmax.total(half);
+            if (IS_FP8 && total.sum != 0)
+                total.reference *= descales.exp;
+            const WithSink end = WithSink::of(a, total, head_in_bounds(mine));
+            scale[half] = total.inverse() * (is_partial() ? 1 : end.share) * descales.out *
+                          (has(FABATTN_FEATURE_DROPOUT) ? a.keep_scale : 1);
             if (!real(mine) || fragment_column() != 0)
                 continue;
             if (is_partial())
                 *partial(mine).softmax = total;
             else if (a.p.lse)
-                a.p.lse[w.sequence.lse_index(a.p, query(mine), head(mine))] =
-                    total.lse(a.exp_scale);
+                a.p.lse[w.sequence.lse_index(a.p, query(mine), head(mine))] = end.lse;
         }
-        // A row with no key has taken 0 times whatever V holds.
-        if (__any_sync(ALL_LANES, scale[0] == 0 || scale[1] == 0))
-            out.each([&](float &x, int half, int) { x = scale[half] == 0 ? 0 : x; });
     }
 
-    // Writes that output from registers.
+    // Writes that output from registers, to the columns from `column`.
     template <int COLUMNS>
-    FAB_DEVICE void store(int row, const Fragment<COLUMNS> &out, const float (&scale)[2]) const
+    FAB_DEVICE void store(int row, Fragment<COLUMNS> &out, const float (&scale)[2],
+                          int column = 0) const
     {
+        clear_blind_rows(out, scale);
         FAB_UNROLL
         for (int half = 0; half < 2; half++) {
-            const int mine = row + fragment_row(half), columns = real(mine) ? a.p.head_dim_v : 0;
+            const int mine = row + fragment_row(half);
+            const int columns = real(mine) ? a.p.head_dim_v - column : 0;
             if (is_partial())
-                store_row(partial(mine).out, columns, out, half, scale[half]);
+                store_row(partial(mine).out + column, columns, out, half, scale[half]);
             else
-                store_row(w.sequence.query_row(a.p.out, query(mine), head(mine)), columns, out,
-                          half, scale[half]);
+                store_row(w.sequence.query_row(a.p.out, query(mine), head(mine)) + column, columns,
+                          out, half, scale[half]);
         }
     }
 
@@ -107,7 +125,7 @@ struct PackedRows {
 // The blocks of keys that `count` queries from `query` see, in this tile's part.
 FAB_DEVICE Span key_blocks(const fab_args &a, const Work &w, int query, int count)
 {
-    const Span blocks = w.sequence.band(a.p).span(query, count).blocks(TILE_N);
+    const Span blocks = w.sequence.band(a).span(query, count).blocks(TILE_N);
     return SPLITS && w.parts > 1 ? blocks.part(w.part, w.parts) : blocks;
 }
 

@@ -2,7 +2,7 @@
 // queries, and a quad two of them.
 #include "dropout.cuh"
 #include "query_rows.cuh"
-#include "softmax.cuh"
+#include "sinks.cuh"
 #include "strip.cuh"
 
 using namespace fab;
@@ -87,7 +87,7 @@ class Prepare
     FAB_DEVICE bool doubtful(int half) const
     {
         return real(half) && fabsf(lse[half]) != INF &&
-               (s.band(a.p).span(row(half)).size() <= FEW_KEYS || large(half));
+               (s.band(a).span(row(half)).size() <= FEW_KEYS || large(half));
     }
 
     // Takes the softmax again, and delta as the mean of dP under it.
@@ -111,14 +111,15 @@ class Prepare
         FAB_UNROLL
         for (int half = 0; half < 2; half++) {
             const SoftmaxRow total = softmax.total(half);
-            const float mean = quad_sum(sum[half]) / total.sum;
+            const WithSink end = WithSink::of(a, total, head);
+            const float mean = quad_sum(sum[half]) / total.sum * end.share;
             // Ring attention passes the `out` and `lse` of more keys than it gives; those stand.
-            const float gap = fabsf(total.lse(a.exp_scale) - lse[half]);
+            const float gap = fabsf(end.lse - lse[half]);
             if (!doubtful(half) || !(gap <= fmaxf(0x1p-12f, 0x1p-22f * fabsf(lse[half]))))
                 continue;
             stats[half].delta = mean * a.keep_scale;
             if (large(half)) {
-                stats[half].lse = __log2f(total.sum);
+                stats[half].lse = __log2f(total.sum) - __log2f(end.share);
                 stats[half].shift = total.reference;
             }
         }
@@ -129,12 +130,14 @@ class Prepare
         const int within = row(half) % RowStats::ROWS, first = row(half) - within;
         if (first >= s.q_length || fragment_column() != 0)
             return;
+        const int64_t at = s.lse_index(a.p, row(half), head);
+        const float delta = stats[half].delta - (a.p.dlse && real(half) ? a.p.dlse[at] : 0);
         RowStats &to = *stats_at(a, s, head, first);
         to.lse[within] = stats[half].lse;
-        to.delta[within] = stats[half].delta;
+        to.delta[within] = delta;
         to.shift[within] = stats[half].shift;
         if (a.p.softmax_d && real(half))
-            a.p.softmax_d[s.lse_index(a.p, row(half), head)] = stats[half].delta;
+            a.p.softmax_d[at] = delta;
     }
 
     FAB_DEVICE void clear_sums() const

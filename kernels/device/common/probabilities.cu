@@ -23,7 +23,6 @@ FAB_KERNEL(const __grid_constant__ fab_args a)
     const int matrix = blockIdx.x / (rows / FAB_WARP_ROWS), head = matrix % a.p.heads;
     const int query = blockIdx.x % (rows / FAB_WARP_ROWS) * FAB_WARP_ROWS;
     const Sequence s = Sequence::of(a, matrix / a.p.heads), whole = Sequence::whole(a, s.batch);
-    const int skipped = s.k_start - whole.k_start;
     // Rows are counted from the first query that sees a key, and wrap round to those before it.
     const auto row = [&](int i) {
         const int64_t index = int64_t(matrix) * rows + (s.q_start - whole.q_start + i) % rows;
@@ -43,14 +42,14 @@ FAB_KERNEL(const __grid_constant__ fab_args a)
     };
     strip.each_block(weigh);
     const float inverse[2] = {softmax.total(0).inverse(), softmax.total(1).inverse()};
-    const RowMask mask = RowMask::of(s.band(a.p), query);
+    const RowMask mask = RowMask::of(s.band(a), query);
     const Dropout dropout = Dropout::of(a).stream(s.batch, head);
     strip.each_block([&](Strip::Block &scores, int first_key) {
         weigh(scores, first_key);
         dropout.each<Strip::KEYS>(a, query, first_key, [&](int group, int i, bool kept) {
             const int half = i / 2, key = first_key + 8 * group + fragment_column() + i % 2;
-            if (mask.kept[half].contains(key) && skipped + key < columns)
-                row(query + fragment_row(half))[skipped + key] =
+            if (mask.kept[half].contains(key) && s.k_skipped + key < columns)
+                row(query + fragment_row(half))[s.k_skipped + key] =
                     signed_probability(scores.x[group][i] * inverse[half], kept);
         });
     });

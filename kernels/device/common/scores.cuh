@@ -13,11 +13,29 @@ FAB_DEVICE bool capped(const fab_args &a)
 
 // The tanh alone: the cap itself is part of exp_scale.
 template <int COLUMNS>
-FAB_DEVICE void apply_softcap(const fab_args &a, Fragment<COLUMNS> &scores)
+FAB_DEVICE void apply_softcap(const fab_args &a, Fragment<COLUMNS> &scores, float descale = 1)
 {
-    if (capped(a))
-        scores.each([&](float &score, int, int) { score = fast_tanh(score * a.tanh_scale); });
+    if (!capped(a))
+        return;
+    const float scale = a.tanh_scale * descale;
+    scores.each([&](float &score, int, int) { score = fast_tanh(score * scale); });
 }
+
+// FP8's descales for one KV head of one sequence, as factors of tanh_scale, exp_scale and the
+// output.
+struct Descales {
+    float tanh = 1, exp = 1, out = 1;
+
+    static FAB_DEVICE Descales of(const fab_args &a, int batch, int kv_head)
+    {
+        const auto read = [&](const fabattn_descale &d) {
+            return d.data ? d.data[batch * d.batch_stride + kv_head * d.head_stride] : 1;
+        };
+        // A tensor of zeros may come with a descale of 0, and a masked score must stay -infinity.
+        const float scores = fmaxf(read(a.p.q_descale) * read(a.p.k_descale), 0x1p-80f);
+        return {scores, capped(a) ? 1 : scores, read(a.p.v_descale)};
+    }
+};
 
 // The slope of tanh where its value is t. Saturating turns a masked entry's -infinity into 0.
 FAB_DEVICE float softcap_slope(float t)

@@ -13,6 +13,13 @@ FAB_DEVICE Span varlen_rows(const int *cu_seqlens, int batch, int total)
     return {begin, clamp(cu_seqlens[batch + 1], begin, total)};
 }
 
+// A sequence's rows of k_new and v_new.
+FAB_DEVICE Span new_rows(const fabattn_params &p, int batch)
+{
+    return p.cu_seqlens_new ? varlen_rows(p.cu_seqlens_new, batch, p.seqlen_new)
+                            : Span{0, p.seqlen_new};
+}
+
 // Varlen tensors have a batch stride of 0.
 struct Sequence {
     int batch;
@@ -20,9 +27,10 @@ struct Sequence {
     int k_batch; // differs from batch under cache_batch_idx
     int k_start, k_length;
     int k_padding; // rows from k_start that are no keys; see align_to_boxes
+    int k_skipped; // the position of the row at k_start
 
-    // With every row that the caller gave.
-    static FAB_DEVICE Sequence whole(const fab_args &a, int batch)
+    // With every row that it has room for.
+    static FAB_DEVICE Sequence room(const fab_args &a, int batch)
     {
         const fabattn_params &p = a.p;
         const bool paged = has(FABATTN_FEATURE_PAGED) && p.block_table;
@@ -33,23 +41,41 @@ struct Sequence {
             k = varlen_rows(p.cu_seqlens_k, batch, paged ? INT32_MAX : p.total_k);
         if (paged)
             k = {0, p.seqused_k ? p.seqlen_k : min(k.size(), p.seqlen_k)};
-        Sequence s = {batch, q.begin, q.size(), batch, k.begin, k.size(), 0};
-        if constexpr (has(FABATTN_FEATURE_CACHE))
-            s.narrow_to_cache(p);
+        return {batch, q.begin, q.size(), batch, k.begin, k.size()};
+    }
+
+    // With those that are in use. Lengths in device memory were never checked, so they are clamped.
+    static FAB_DEVICE Sequence whole(const fab_args &a, int batch)
+    {
+        const fabattn_params &p = a.p;
+        Sequence s = room(a, batch);
+        if (p.seqused_q)
+            s.q_length = clamp(p.seqused_q[batch], 0, s.q_length);
+        if (p.seqused_k) {
+            const int added = has(FABATTN_FEATURE_CACHE) ? new_rows(p, batch).size() : 0;
+            s.k_length = min(s.k_length, clamp(p.seqused_k[batch], 0, s.k_length) + added);
+        }
+        if (has(FABATTN_FEATURE_CACHE) && p.leftpad_k) {
+            s.skip_keys(clamp(p.leftpad_k[batch], 0, s.k_length));
+            s.k_skipped = 0;
+        }
+        if (has(FABATTN_FEATURE_CACHE) && p.cache_batch_idx)
+            s.k_batch = p.cache_batch_idx[batch];
         return s;
     }
 
     // Less the first queries if they see no key, and the first keys if no query sees them; the band
     // leaves no others out. So no kernel reads them, and none meets a row or a column that is
-    // wholly masked. The setup kernel writes their results. A call with a cache keeps all its
-    // queries, so that decoding needs no such kernel.
+    // wholly masked. The setup kernel writes their results. A forward pass over a cache keeps all
+    // its queries, so that decoding needs no such kernel.
     static FAB_DEVICE Sequence of(const fab_args &a, int batch)
     {
         Sequence s = whole(a, batch);
-        const Band band = s.band(a.p);
+        const Band band = s.band(a);
         const int blind = s.k_length == 0 ? s.q_length : max(-band.high, 0);
-        s.skip_keys(s.q_length == 0 ? s.k_length : max(band.low, 0));
-        if (!a.cached) {
+        const int unseen = has(FABATTN_FEATURE_CHUNK) ? band.span(0).begin : max(band.low, 0);
+        s.skip_keys(s.q_length == 0 ? s.k_length : unseen);
+        if (!a.keeps_queries) {
             s.q_start += blind;
             s.q_length -= blind;
         }
@@ -58,11 +84,16 @@ struct Sequence {
         return s;
     }
 
-    FAB_DEVICE Band band(const fabattn_params &p) const
+    FAB_DEVICE Band band(const fab_args &a) const
     {
         const int diagonal = k_length - q_length;
-        return {q_length, k_length, diagonal - p.window_left, diagonal + p.window_right,
-                ALIGNS ? k_padding : 0};
+        const Chunks chunks = {a.p.chunk, a.by_chunk, k_skipped + diagonal, k_skipped};
+        return {q_length,
+                k_length,
+                diagonal - a.p.window_left,
+                diagonal + a.p.window_right,
+                ALIGNS ? k_padding : 0,
+                chunks};
     }
 
     FAB_DEVICE element *query_row(const fabattn_tensor &t, int query, int head) const
@@ -110,17 +141,8 @@ struct Sequence {
     {
         k_start += count;
         k_length -= count;
-    }
-
-    // Lengths in device memory were never checked, so they are clamped to the room there is.
-    FAB_DEVICE void narrow_to_cache(const fabattn_params &p)
-    {
-        if (p.seqused_k)
-            k_length = min(k_length, clamp(p.seqused_k[batch], 0, k_length) + p.seqlen_new);
-        if (p.leftpad_k)
-            skip_keys(clamp(p.leftpad_k[batch], 0, k_length));
-        if (p.cache_batch_idx)
-            k_batch = p.cache_batch_idx[batch];
+        if constexpr (has(FABATTN_FEATURE_CHUNK))
+            k_skipped += count;
     }
 
     // A TMA box lies in one page, so keys that start within a box and leave it are counted from the
@@ -128,7 +150,7 @@ struct Sequence {
     FAB_DEVICE void align_to_boxes(const fab_args &a)
     {
         const int within = k_start & (a.key_box - 1);
-        if (a.p.block_table && within + k_length > a.key_box) {
+        if (a.p.block_table && !a.gathers && within + k_length > a.key_box) {
             k_padding = within;
             skip_keys(-within);
         }

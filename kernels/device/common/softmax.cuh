@@ -32,12 +32,12 @@ struct alignas(8) SoftmaxRow {
         return fast_exp2((reference - other) * scale);
     }
 
-    // Natural; +infinity for a row with no key.
+    // Natural, of a row with a key.
     FAB_DEVICE float lse(float scale) const
     {
         const float exponent = __fmul_rn(reference, scale);
         const float lost = large(scale) ? fmaf(reference, scale, -exponent) : 0;
-        return sum == 0 ? INF : fmaf(exponent, LN_2, (__log2f(sum) + lost) * LN_2);
+        return fmaf(exponent, LN_2, (__log2f(sum) + lost) * LN_2);
     }
 
     // Normalises the output.

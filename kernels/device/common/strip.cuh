@@ -24,7 +24,7 @@ class Strip
     template <class F>
     FAB_DEVICE void each_block(F f) const
     {
-        const Band band = s.band(a.p);
+        const Band band = s.band(a);
         const Span blocks = band.span(query, FAB_WARP_ROWS).blocks(KEYS);
         const Alibi alibi[2] = {Alibi::of(a, s, query + fragment_row(0), head),
                                 Alibi::of(a, s, query + fragment_row(1), head)};

@@ -135,10 +135,10 @@ struct Source {
 // a barrier no mma hides a load from there, so what is needed then is read before the barrier.
 struct Task {
     Work work;
-    QueryRange range;
-    Span unmasked; // blocks of queries
-    int strip;     // of the sequence's first query, in head 0
-    int whole;     // blocks whose dQ is simply added, every row and column of it
+    alignas(8) QueryRange range; // its pairs are loaded together
+    Span unmasked;               // blocks of queries
+    int strip;                   // of the sequence's first query, in head 0
+    int whole;                   // blocks whose dQ is simply added, every row and column of it
     Source source;
 
     static FAB_DEVICE Task of(const fab_args &a, const Work &w)
@@ -355,7 +355,7 @@ class Backward
                                         shift_of(visit.head, query + fragment_row(1))};
                 p_reg.each([&](float &score, int half, int) { score -= shift[half]; });
             }
-            RowMask::of(s.band(a.p), query).cut(p_reg, key);
+            RowMask::of(s.band(a), query).cut(p_reg, key);
         }
         FAB_UNROLL
         for (int i = 0; i < ScorePiece::COLUMNS / 2; i++) {

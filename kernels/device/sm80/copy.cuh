@@ -7,20 +7,6 @@
 namespace fab
 {
 
-// Copies 16 bytes, or writes zeros without reading.
-FAB_DEVICE void copy_chunk(uint32_t to, const void *from, bool real)
-{
-#if __CUDA_ARCH__ >= 800
-    asm volatile("{ .reg .pred skip; setp.eq.b32 skip, %2, 0;"
-                 "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(to),
-                 "l"(from), "r"(int(real)));
-#else
-    const uint4 x = real ? __ldg(static_cast<const uint4 *>(from)) : uint4{};
-    asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(x.x), "r"(x.y), "r"(x.z),
-                 "r"(x.w));
-#endif
-}
-
 // Closes a group of copies. Every thread must close the same number, empty or not.
 FAB_DEVICE void commit_copies()
 {

@@ -4,6 +4,9 @@
 // block of TILE_N at a time, last first: S = Q K', online softmax, O += P V. K and V stream through
 // shared memory with cp.async, each refilled while the other is in use.
 //
+// With more warps than strips, several work out the same scores, and share the output's columns.
+// Past head dim 256 those would outgrow one warp's registers.
+//
 // For decoding, a kernel with split-KV takes only its part of the keys (see ../common/outputs.cuh).
 #include "../common/dropout.cuh"
 #include "../common/outputs.cuh"
@@ -16,12 +19,13 @@ using namespace fab;
 namespace
 {
 
-constexpr int STRIPS = TILE_M / (16 * WARPS);
+constexpr int WARPS_ACROSS = (16 * WARPS + TILE_M - 1) / TILE_M, WARPS_DOWN = WARPS / WARPS_ACROSS;
+constexpr int STRIPS = TILE_M / (16 * WARPS_DOWN), COLUMNS = HEAD_DIM / WARPS_ACROSS;
 constexpr bool HOLD_Q = (OPTIONS & FAB_HOLD) != 0;
 
 using QueryTile = SharedTile<TILE_M, HEAD_DIM>;
 using KeyTile = SharedTile<TILE_N, HEAD_DIM>;
-static_assert(STRIPS * 16 * WARPS == TILE_M && HEAD_DIM_V == HEAD_DIM);
+static_assert(STRIPS * 16 * WARPS_DOWN == TILE_M && HEAD_DIM_V == HEAD_DIM);
 static_assert(QueryTile::BYTES + 2 * STAGES * KeyTile::BYTES <= SHARED_BYTES);
 
 class Forward
@@ -29,9 +33,10 @@ class Forward
   public:
     FAB_DEVICE Forward(const fab_args &args, const Work &work)
         : a(args), w(work), s(work.sequence), rows{a, w, w.row}, kv_head(rows.kv_head()),
-          warp_row(warp_id() * 16 * STRIPS)
+          warp_row(unsigned(warp_id()) / WARPS_ACROSS * 16 * STRIPS),
+          warp_column(unsigned(warp_id()) % WARPS_ACROSS * COLUMNS)
     {
-        const Band band = s.band(a.p);
+        const Band band = s.band(a);
         const Span mine = rows.queries(warp_row, 16 * STRIPS);
         blocks = key_blocks(a, w, w.row, rows.query_count(a));
         seen = band.span(mine.begin, mine.size()).blocks(TILE_N);
@@ -39,7 +44,7 @@ class Forward
         FAB_UNROLL
         for (int i = 0; i < 2 * STRIPS; i++) {
             const int row = warp_row + 16 * (i / 2) + fragment_row(i % 2);
-            alibi[i / 2][i % 2] = Alibi::of(a, s, rows.query(row), head_in_bounds(row));
+            alibi[i / 2][i % 2] = Alibi::of(a, s, rows.query(row), rows.head_in_bounds(row));
         }
         clear(o_reg);
     }
@@ -76,7 +81,7 @@ class Forward
     const Work &w;
     const Sequence &s;
     const PackedRows<TILE_M> rows;
-    const int kv_head, warp_row;
+    const int kv_head, warp_row, warp_column;
     const QueryTile q_smem = {shared_base()};
     const KeyTile k_smem = {q_smem[1].base}, v_smem = k_smem[STAGES];
     Span blocks;         // of keys
@@ -85,10 +90,7 @@ class Forward
     const Dropout dropout = Dropout::of(a).stream(s.batch, w.head); // with it, no heads are packed
     OnlineSoftmax softmax[STRIPS];
     PackedFragment<HEAD_DIM> q_reg[STRIPS];
-    Fragment<HEAD_DIM> o_reg[STRIPS];
-
-    // The last pack of a group may have room for more heads than are left.
-    FAB_DEVICE int head_in_bounds(int row) const { return min(rows.head(row), a.p.heads - 1); }
+    Fragment<COLUMNS> o_reg[STRIPS];
 
     FAB_DEVICE int block_at(int step) const { return blocks.end - 1 - step; }
     FAB_DEVICE int first_key(int step) const { return block_at(step) * TILE_N; }
@@ -117,7 +119,7 @@ class Forward
     {
         const int count = min(s.q_length - w.row, TILE_M) * (SPLITS ? a.pack : 1);
         gather_tile(q_smem, count, a.p.head_dim, [&](int row) {
-            return s.query_row(a.p.q, rows.query(row), head_in_bounds(row));
+            return s.query_row(a.p.q, rows.query(row), rows.head_in_bounds(row));
         });
         fetch_keys(0);
 #pragma unroll 1
@@ -140,7 +142,7 @@ class Forward
             apply_softcap(a, s_reg[strip]);
             apply_alibi(a, alibi[strip], s_reg[strip], first_key(step));
             if (!unmasked.contains(block_at(step)))
-                rows.mask(warp_row + 16 * strip).cut(s_reg[strip], first_key(step));
+                rows.mask(unhoisted(warp_row) + 16 * strip).cut(s_reg[strip], first_key(step));
             float factor[2];
             if (softmax[strip].admit(s_reg[strip], a.exp_scale, factor))
                 o_reg[strip].scale_rows(factor);
@@ -157,7 +159,7 @@ class Forward
             if (drops(a))
                 dropout.apply(a, p_reg[strip], w.row + warp_row + 16 * strip, first_key(step));
         }
-        multiply<Major::MN>(o_reg, p_reg, v_smem[unsigned(step) % STAGES]);
+        multiply<Major::MN>(o_reg, p_reg, v_smem[unsigned(step) % STAGES], warp_column);
     }
 
     FAB_DEVICE void store()
@@ -165,8 +167,8 @@ class Forward
         FAB_UNROLL
         for (int strip = 0; strip < STRIPS; strip++) {
             float scale[2];
-            rows.close(warp_row + 16 * strip, softmax[strip], o_reg[strip], scale);
-            rows.store(warp_row + 16 * strip, o_reg[strip], scale);
+            rows.close(warp_row + 16 * strip, softmax[strip], scale);
+            rows.store(warp_row + 16 * strip, o_reg[strip], scale, warp_column);
         }
     }
 };

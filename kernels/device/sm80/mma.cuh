@@ -41,18 +41,22 @@ FAB_DEVICE void multiply(Fragment<COLUMNS> (&c)[STRIPS], TileA a_smem, int m, Ti
     }
 }
 
-// c += a b, with a in registers.
+// c += a b, with a in registers and b's columns from n, a multiple of COLUMNS.
 template <Major B, int STRIPS, int COLUMNS, int DEPTH, class Tile>
 FAB_DEVICE void multiply(Fragment<COLUMNS> (&c)[STRIPS],
-                         const PackedFragment<DEPTH> (&a_reg)[STRIPS], Tile b_smem)
+                         const PackedFragment<DEPTH> (&a_reg)[STRIPS], Tile b_smem, unsigned n = 0)
 {
+    if constexpr (COLUMNS % Tile::PANEL_COLUMNS == 0) {
+        b_smem.base += n / Tile::PANEL_COLUMNS * Tile::PANEL_BYTES;
+        n = 0;
+    }
     FAB_UNROLL
     for (int step = 0; step < DEPTH / 16; step++) {
         element2 a[STRIPS][4];
         FAB_UNROLL
         for (int i = 0; i < 4 * STRIPS; i++)
             a[i / 4][i % 4] = a_reg[i / 4].x[step][i % 4];
-        multiply_step<B>(c, a, b_smem, 0, 16 * step);
+        multiply_step<B>(c, a, b_smem, n, 16 * step);
     }
 }
 

@@ -1,6 +1,6 @@
 // The forward pass on wgmma and TMA, for SM 9.0.
 //
-// One persistent block to an SM. Three producer threads stream Q, K and V into shared memory, and
+// One persistent block to an SM. Three producers stream Q, K and V into shared memory, and
 // each consumer warpgroup owns 64 rows of queries. The tensor cores are kept busy in three ways:
 //
 //  - Within a warpgroup, a step starts S = Q K' for this block of keys and O += P V for the one
@@ -8,12 +8,11 @@
 //  - Between warpgroups, turns at starting products put one's softmax under another's products.
 //  - Between tiles, steps carry straight on: the last P V of a tile shares a step with the first
 //    Q K' of the next, so a short sequence pays for no ramp up or down.
+//
+// For FP8, one more warpgroup stands between the producer of V and the consumers (see widen.cuh).
 #include "../common/dropout.cuh"
-#include "../common/outputs.cuh"
-#include "../common/scores.cuh"
-#include "queue.cuh"
-#include "tma.cuh"
-#include "wgmma.cuh"
+#include "forward.cuh"
+#include "widen.cuh"
 
 using namespace fab;
 
@@ -28,26 +27,32 @@ constexpr int PRODUCER_REGISTERS = CONSUMERS > 2 ? 32 : SPLITS ? 56 : 40;
 // no time of its own. Three warpgroups have enough else to overlap.
 constexpr int LATE_KEY = CONSUMERS == 2 ? TILE_N - TILE_N * 3 / 64 * 8 : TILE_N;
 
-using Rows = PackedRows<FAB_WARPGROUP_ROWS>;
-using QueryTile = SharedTile<FAB_WARPGROUP_ROWS, HEAD_DIM>;
-using KeyTile = SharedTile<TILE_N, HEAD_DIM>;
+constexpr int PER_ELEMENT = IS_FP8 ? 2 : 1, WIDENED_STAGES = IS_FP8 ? 3 : 0;
+using QueryTile = SharedTile<FAB_WARPGROUP_ROWS, HEAD_DIM / PER_ELEMENT>;
+using KeyTile = SharedTile<TILE_N, HEAD_DIM / PER_ELEMENT>;
+using StoredValueTile = SharedTile<TILE_N, HEAD_DIM_V / PER_ELEMENT>;
 using ValueTile = SharedTile<TILE_N, HEAD_DIM_V>;
-
-struct QueryWork : Work {
-    int query[CONSUMERS]; // each warpgroup's first
-    Span blocks;          // of keys, taken last first
-};
 
 struct Control {
     WorkQueue<QueryWork> tiles;
     Ring<1> q[CONSUMERS];
-    Ring<STAGES> k, v;
+    Ring<STAGES> k, stored_v;
+    Ring<IS_FP8 ? WIDENED_STAGES : 1> widened_v;
+
+    // What the consumers read.
+    FAB_DEVICE auto &v()
+    {
+        if constexpr (IS_FP8)
+            return widened_v;
+        else
+            return stored_v;
+    }
 };
 
 // Each warp stages its output for TMA, two panels at a time if there is room. Packed heads do not
 // fill whole boxes, so they go straight from registers.
-constexpr int INPUT_BYTES =
-    CONSUMERS * QueryTile::BYTES + STAGES * (KeyTile::BYTES + ValueTile::BYTES);
+constexpr int INPUT_BYTES = CONSUMERS * QueryTile::BYTES + WIDENED_STAGES * ValueTile::BYTES +
+                            STAGES * (KeyTile::BYTES + StoredValueTile::BYTES);
 constexpr int STAGING_ROOM = SHARED_BYTES - INPUT_BYTES - int(sizeof(Control));
 constexpr int TWO_PANELS = HEAD_DIM_V < 128 ? HEAD_DIM_V : 128;
 constexpr bool STAGES_TWO_PANELS =
@@ -56,100 +61,26 @@ constexpr bool STAGES_TWO_PANELS =
 using OutputTile = SharedTile<FAB_WARP_ROWS, STAGES_TWO_PANELS ? TWO_PANELS : 64>;
 constexpr int STAGING_BYTES = SPLITS ? 0 : WARPS * OutputTile::BYTES;
 
-static_assert(CONSUMERS * FAB_WARPGROUP_ROWS == TILE_M && STAGING_BYTES <= STAGING_ROOM);
+static_assert(ROW_GROUPS == CONSUMERS && STAGING_BYTES <= STAGING_ROOM);
 static_assert(SPLITS || HEAD_DIM_V % OutputTile::COLUMNS == 0);
-static_assert(!(FEATURES & FABATTN_FEATURE_PAGED) || (TILE_N & (TILE_N - 1)) == 0);
 
 struct Shared {
     const QueryTile q = {shared_base()};
     const KeyTile k = {q[CONSUMERS].base};
-    const ValueTile v = {k[STAGES].base};
-    const OutputTile out = {v[STAGES].base};
+    const StoredValueTile stored_v = {k[STAGES].base};
+    const ValueTile v = {stored_v[IS_FP8 ? STAGES : 0].base};
+    const OutputTile out = {v[IS_FP8 ? WIDENED_STAGES : STAGES].base};
     Control &control = shared_object<Control>(out.base + STAGING_BYTES);
 };
-
-// TMA never writes the rows after the last whole pack, and what they held could slow the softmax.
-[[maybe_unused]] FAB_DEVICE void clear_queries()
-{
-    for (int i = 16 * threadIdx.x; i < CONSUMERS * QueryTile::BYTES; i += 16 * THREADS)
-        shared_object<uint4>(Shared().q.base + i) = {};
-    publish_to_async_units();
-}
-
-// A sequence's spare warpgroups go before its first row, not after its last, since under a causal
-// mask the first tile is the cheapest. They get rows past the end, which are read as zeros and
-// never written. Likewise a tile with no keys takes a block past the end, and needs no path of its
-// own.
-FAB_DEVICE void lay_out(const fab_args &a, QueryWork &w)
-{
-    const int each = Rows::query_count(a);
-    const unsigned needed = ceil_div(w.sequence.q_length, each);
-    const int first = w.row - (CONSUMERS - 1 - (needed - 1) % CONSUMERS) * each;
-    const Span blocks = key_blocks(a, w, first, CONSUMERS * each);
-    const int past = ceil_div(w.sequence.k_length, TILE_N);
-    w.blocks = blocks.empty() ? Span{past, past + 1} : blocks;
-    for (int i = 0; i < CONSUMERS; i++)
-        w.query[i] = first + i * each < 0 ? w.sequence.q_length : first + i * each;
-}
-
-// A block of paged keys is several boxes. Within a sequence none is clipped, and their pages are
-// looked up together while the buffer is still in use.
-template <class Tile>
-FAB_DEVICE void feed_pages(const fab_args &a, const fab_tensor_map &map, const Sequence &s,
-                           int kv_head, int key, Ring<STAGES> &ring, unsigned n, Tile buffer)
-{
-    constexpr int MOST_BOXES = TILE_N / FAB_LEAST_PAGE;
-    const bool within = key > 0 && key + TILE_N <= s.k_length;
-    int offsets[MOST_BOXES];
-    FAB_UNROLL
-    for (int i = 0; i < MOST_BOXES; i++) {
-        if (!within || i * a.key_box >= TILE_N)
-            break;
-        const Sequence::Place place = s.place_in_pages(a, key + i * a.key_box);
-        offsets[i] = Box::offset_of(map, place.page, place.row);
-    }
-    Barrier &done = ring.acquire(n);
-    done.arrive_expecting(Tile::BYTES);
-    FAB_UNROLL
-    for (int i = 0; i < MOST_BOXES; i++) {
-        if (!within || i * a.key_box >= TILE_N)
-            break;
-        Box{&map, kv_head, 0, offsets[i]}.load(buffer, done, i * a.key_box);
-    }
-#pragma unroll 1
-    for (int row = 0; !within && row < TILE_N; row += a.key_box)
-        Box::paged_keys(a, map, s, kv_head, key + row).load(buffer, done, row);
-}
-
-// Loads a tile's blocks of K or V as the items of `ring` from n, and moves n on.
-template <class Tile>
-FAB_DEVICE void stream_keys(const fab_args &a, const QueryWork &w, const fab_tensor_map &map,
-                            Ring<STAGES> &ring, Tile buffers, unsigned &n)
-{
-    const Sequence s = w.sequence;
-    const Span blocks = w.blocks;
-    const int kv_head = unsigned(w.head) / a.group;
-#pragma unroll 1
-    for (int key = (blocks.end - 1) * TILE_N; key >= blocks.begin * TILE_N; key -= TILE_N, n++) {
-        if (has(FABATTN_FEATURE_PAGED) && a.p.block_table)
-            feed_pages(a, map, s, kv_head, key, ring, n, buffers[ring.buffer(n)]);
-        else
-            Box::keys(map, s, kv_head, key).feed(ring, n, buffers);
-    }
-}
 
 FAB_DEVICE void load_queries(const fab_args &a, const QueryWork &w, const fab_tensor_map &map,
                              unsigned n)
 {
     const Shared smem;
-    const int each = Rows::query_count(a), rows = SPLITS ? each * a.pack : each;
-    const auto box = [&](int warpgroup) {
-        return Box::queries(map, w.sequence, w.head, w.query[warpgroup], each);
-    };
     for (int i = 0; i < CONSUMERS && !HOLD_Q && n > 0; i++)
-        box(i).prefetch(smem.q);
+        w.query_box(a, map, i).prefetch(smem.q);
     for (int i = 0; i < CONSUMERS; i++)
-        box(i).feed(smem.control.q[i], n, smem.q[i], rows * QueryTile::PITCH * QueryTile::PANELS);
+        w.query_box(a, map, i).feed(smem.control.q[i], n, smem.q[i], query_bytes<QueryTile>(a));
 }
 
 FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp)
@@ -159,13 +90,33 @@ FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp
     unsigned n = 0;
     if (warp == 0)
         control.tiles.lead<Axis::QUERIES>(
-            a, [&](QueryWork &w) { lay_out(a, w); },
-            [&](const QueryWork &w) { stream_keys(a, w, maps.k, control.k, smem.k, n); });
+            a, [&](QueryWork &w) { w.lay_out(a); },
+            key_stream(a, a.p.k, maps.k, {0, a.key_elements}, control.k, smem.k));
     else if (warp == 1)
         control.tiles.follow(
-            [&](const QueryWork &w) { stream_keys(a, w, maps.v, control.v, smem.v, n); });
-    else if (warp == 2)
+            key_stream(a, a.p.v, maps.v, {0, a.value_elements}, control.stored_v, smem.stored_v));
+    else if (warp == 2 && lane_id() == 0)
         control.tiles.follow([&](const QueryWork &w) { load_queries(a, w, maps.q, n++); });
+}
+
+template <class Wide>
+FAB_DEVICE void widen_values(Wide buffers)
+{
+    const Shared smem;
+    Control &control = smem.control;
+    unsigned n = 0;
+    control.tiles.follow([&](const QueryWork &w) {
+#pragma unroll 1
+        for (int left = w.blocks.size(); left > 0; left--, n++) {
+            control.stored_v.wait(n);
+            Barrier &done = control.widened_v.acquire(n);
+            if constexpr (IS_FP8)
+                widen_tile(buffers[control.widened_v.buffer(n)],
+                           smem.stored_v[control.stored_v.buffer(n)]);
+            done.arrive();
+            control.stored_v.release(n);
+        }
+    });
 }
 
 class Consumer
@@ -195,6 +146,7 @@ class Consumer
             }
             const OnlineSoftmax finished = softmax;
             if (!control.tiles.wait(++tile)) {
+                fence_gathered(a, [&] { control.v().wait(n); });
                 start_output(n++);
                 await_products<0>(o_reg);
                 store(tile - 1, finished);
@@ -220,8 +172,9 @@ class Consumer
     Span unmasked; // blocks of keys
     OnlineSoftmax softmax;
     float factor[2];
+    float exp_scale = a.exp_scale;
     const Dropout dropout = Dropout::of(a);
-    PackedFragment<HEAD_DIM> q_reg;
+    PackedFragment<QueryTile::COLUMNS> q_reg;
     Fragment<TILE_N> s_reg;
     PackedFragment<TILE_N> p_reg;
     Fragment<HEAD_DIM_V> o_reg;
@@ -248,8 +201,10 @@ class Consumer
         const Span blocks = w.blocks, mine = rows_of(w).queries(warp_row, FAB_WARP_ROWS);
         block = blocks.end - 1;
         first_block = blocks.begin;
-        unmasked = w.sequence.band(a.p).whole_blocks(mine.begin, mine.size(), TILE_N);
+        unmasked = w.sequence.band(a).whole_blocks(mine.begin, mine.size(), TILE_N);
         softmax = {};
+        if constexpr (IS_FP8)
+            exp_scale = a.exp_scale * w.descales.exp;
         control.q[warpgroup].wait(tile);
         if constexpr (HOLD_Q)
             load_rows(q_reg, smem.q[warpgroup], warp_row);
@@ -259,6 +214,10 @@ class Consumer
     {
         const auto keys = operand<Major::K>(smem.k[control.k.buffer(n)]);
         control.k.wait(n);
+        fence_gathered(a, [&] {
+            if (!IS_FP8 && n > 0)
+                control.v().wait(n - 1);
+        });
         take_turn();
         if constexpr (HOLD_Q)
             start_product<Into::FRESH>(s_reg, q_reg, keys);
@@ -268,8 +227,9 @@ class Consumer
 
     FAB_DEVICE void start_output(unsigned which)
     {
-        control.v.wait(which);
-        start_product<Into::SUM>(o_reg, p_reg, operand<Major::MN>(smem.v[control.v.buffer(which)]));
+        control.v().wait(which);
+        start_product<Into::SUM>(o_reg, p_reg,
+                                 operand<Major::MN>(smem.v[control.v().buffer(which)]));
     }
 
     // Waits for the scores, and turns them into weights. True if the output must be rescaled by
@@ -285,12 +245,12 @@ class Consumer
         control.k.release(n);
         if (!HOLD_Q && block == first_block)
             control.q[warpgroup].release(tile);
-        apply_softcap(a, s_reg);
+        apply_softcap(a, s_reg, IS_FP8 ? control.tiles[tile].descales.tanh : 1);
         if (masked)
             mask.cut(s_reg, block * TILE_N);
-        const bool moved = (first || softmax.may_move(s_reg, a.exp_scale)) &&
-                           softmax.admit(s_reg, a.exp_scale, factor);
-        softmax.exponentiate<0, LATE_KEY>(s_reg, a.exp_scale);
+        const bool moved = (first || softmax.may_move(s_reg, exp_scale)) &&
+                           softmax.admit(s_reg, exp_scale, factor);
+        softmax.exponentiate<0, LATE_KEY>(s_reg, exp_scale);
         return moved;
     }
 
@@ -307,7 +267,7 @@ class Consumer
         // the exponentials, which then overlap nothing.
         control.tiles.wait(tile);
         await_products<0>(o_reg);
-        control.v.release(n - 1);
+        control.v().release(n - 1);
         if (moved && !first)
             o_reg.scale_rows(factor);
         pin(s_reg);
@@ -326,7 +286,7 @@ class Consumer
     // Once p_reg is free.
     FAB_DEVICE void finish_weights()
     {
-        softmax.exponentiate<LATE_KEY>(s_reg, a.exp_scale);
+        softmax.exponentiate<LATE_KEY>(s_reg, exp_scale);
         p_reg.round_from(s_reg);
         if constexpr (has(FABATTN_FEATURE_DROPOUT)) {
             const QueryWork &w = control.tiles[tile];
@@ -337,9 +297,10 @@ class Consumer
 
     FAB_DEVICE void store(unsigned which, const OnlineSoftmax &finished)
     {
-        const Rows rows = rows_of(control.tiles[which]);
+        const QueryWork &w = control.tiles[which];
+        const Rows rows = rows_of(w);
         float scale[2];
-        rows.close(warp_row, finished, o_reg, scale);
+        rows.close(warp_row, finished, scale, IS_FP8 ? w.descales : Descales{});
         if constexpr (SPLITS)
             rows.store(warp_row, o_reg, scale);
         else
@@ -351,6 +312,7 @@ class Consumer
     FAB_DEVICE void store_staged(const Rows &rows, const float (&scale)[2])
     {
         const OutputTile buffer = smem.out[WARPGROUP_WARPS * warpgroup + warp_row / FAB_WARP_ROWS];
+        clear_blind_rows(o_reg, scale);
         FAB_UNROLL
         for (int column = 0; column < HEAD_DIM_V; column += OutputTile::COLUMNS) {
             PackedFragment<OutputTile::COLUMNS> rounded;
@@ -366,7 +328,8 @@ class Consumer
             if (lane_id() == 0) {
                 Box::queries(out_map, rows.w.sequence, rows.w.head, rows.query(warp_row),
                              FAB_WARP_ROWS)
-                    .store(buffer, column);
+                    .from(column)
+                    .store(buffer);
                 commit_stores();
             }
         }
@@ -378,16 +341,19 @@ class Consumer
 FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tensor_maps maps)
 {
     if constexpr (SPLITS)
-        clear_queries();
+        clear_queries(Shared().q.base, Shared().k.base);
     specialise<PRODUCER_REGISTERS>(
-        [] {
+        [&] {
             Control &control = Shared().control;
-            control.tiles.init(2);
+            control.tiles.init(producer_lanes(a) + 1 + (IS_FP8 ? WARPGROUP_THREADS : 0));
             for (Ring<1> &q : control.q)
                 q.init(WARPGROUP_THREADS);
-            control.k.init(CONSUMER_THREADS);
-            control.v.init(CONSUMER_THREADS);
+            control.k.init(CONSUMER_THREADS, producer_lanes(a));
+            control.stored_v.init(IS_FP8 ? WARPGROUP_THREADS : CONSUMER_THREADS, producer_lanes(a));
+            if constexpr (IS_FP8)
+                control.widened_v.init(CONSUMER_THREADS, WARPGROUP_THREADS);
         },
         [&](int warp) { produce(a, maps, warp); },
-        [&](int warpgroup, int warp) { Consumer(a, maps.out, warpgroup, warp).run(); });
+        [&](int warpgroup, int warp) { Consumer(a, maps.out, warpgroup, warp).run(); },
+        producer_lanes(a), [] { widen_values(Shared().v); });
 }

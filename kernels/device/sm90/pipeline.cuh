@@ -40,6 +40,13 @@ class Barrier
                      : "memory");
     }
 
+    // Arrives once this thread's cp.async copies so far have landed.
+    FAB_DEVICE void arrive_after_copies()
+    {
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address())
+                     : "memory");
+    }
+
     // Waits for the end of phase number `phase`, the current one or the one before.
     FAB_DEVICE void wait(unsigned phase)
     {
@@ -74,16 +81,16 @@ struct Signal {
     FAB_DEVICE void wait(unsigned n) { (*this)[n].wait(n / DEPTH); }
 };
 
-// DEPTH buffers that one thread fills and others read.
+// DEPTH buffers that some threads fill and others read.
 template <int DEPTH>
 class Ring
 {
   public:
     static FAB_DEVICE int buffer(unsigned n) { return n % DEPTH; }
 
-    FAB_DEVICE void init(int readers)
+    FAB_DEVICE void init(int readers, int writers = 1)
     {
-        filled.init(1);
+        filled.init(writers);
         emptied.init(readers);
     }
 
@@ -94,6 +101,7 @@ class Ring
         return filled[n];
     }
 
+    FAB_DEVICE void publish(unsigned n) { filled[n].arrive(); }
     FAB_DEVICE void wait(unsigned n) { filled.wait(n); }
     FAB_DEVICE void release(unsigned n) { emptied[n].arrive(); }
 
@@ -101,14 +109,21 @@ class Ring
     Signal<DEPTH> filled, emptied;
 };
 
-// Runs a block: thread 0 calls setup(), then one thread in each warp of the first warpgroup calls
-// produce(warp), and the other warpgroups take its registers and call consume(warpgroup, warp).
-template <int PRODUCER_REGISTERS, class Setup, class Produce, class Consume>
-FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume)
+struct Nothing {
+    FAB_DEVICE void operator()() const {}
+};
+
+// Runs a block: thread 0 calls setup(), then `lanes` of each warp of the first warpgroup call
+// produce(warp), and the next warpgroups take its registers and call consume(warpgroup, warp). For
+// FP8, a last one calls widen().
+template <int PRODUCER_REGISTERS, class Setup, class Produce, class Consume, class Widen = Nothing>
+FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume, int lanes = 1,
+                           Widen widen = {})
 {
-    constexpr int AT_LAUNCH = 65536 / THREADS / 8 * 8;
-    constexpr int CONSUMER_REGISTERS =
-        (AT_LAUNCH + (AT_LAUNCH - PRODUCER_REGISTERS) / CONSUMERS) / 8 * 8;
+    constexpr int AT_LAUNCH = 65536 / THREADS / 8 * 8, WIDENING_REGISTERS = 40;
+    constexpr int FREED =
+        AT_LAUNCH - PRODUCER_REGISTERS + (IS_FP8 ? AT_LAUNCH - WIDENING_REGISTERS : 0);
+    constexpr int CONSUMER_REGISTERS = (AT_LAUNCH + FREED / CONSUMERS) / 8 * 8;
     if (threadIdx.x == 0) {
         setup();
         publish_to_async_units();
@@ -118,8 +133,13 @@ FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume)
     const unsigned warp = warp_id();
     if (warp < WARPGROUP_WARPS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
-        if (lane_id() == 0)
+        if (lane_id() < lanes)
             produce(warp);
+        if constexpr (has(FABATTN_FEATURE_PAGED))
+            asm volatile("cp.async.wait_all;" ::: "memory");
+    } else if (IS_FP8 && warp >= WARPGROUP_WARPS + WARPS) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(WIDENING_REGISTERS));
+        widen();
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
         consume(warp / WARPGROUP_WARPS - 1, warp % WARPGROUP_WARPS);

@@ -14,34 +14,30 @@ template <class Tile>
 class WorkQueue
 {
   public:
-    // `followers` producer threads read it beside the consumer warps.
+    // `followers` other threads read it beside the consumer warps.
     FAB_DEVICE void init(int followers) { ring.init(CONSUMER_THREADS + followers); }
 
     // For each tile that this block gets, calls complete(tile) before it is posted, and then
-    // f(tile).
+    // f(tile). A whole warp may call in a kernel with pages, and its first lane then leads.
     template <Axis AXIS, class Complete, class F>
     FAB_DEVICE void lead(const fab_args &a, Complete complete, F f)
     {
         int tile = int(blockIdx.x - gridDim.x);
         for (unsigned n = 0;; n++) {
-            Barrier &posted = ring.acquire(n);
-            Tile &work = slots[ring.buffer(n)];
-            const Tiles<AXIS> tiles(a);
-            do
-                tile = a.tile_counter ? atomicAdd(a.tile_counter, 1) : tile + gridDim.x;
-            while (!tiles.locate(work, tile) && tile < tiles.count());
-            if (tile >= tiles.count()) {
-                work.row = NO_MORE;
-                posted.arrive();
+            if constexpr (has(FABATTN_FEATURE_PAGED)) {
+                if (lane_id() == 0)
+                    post<AXIS>(a, n, tile, complete);
+                __syncwarp(); // lanes that spun at the barrier would starve the first
+                if ((*this)[n].row == NO_MORE)
+                    return;
+            } else if (!post<AXIS>(a, n, tile, complete)) {
                 return;
             }
-            complete(work);
-            posted.arrive();
-            f(work);
+            f((*this)[n]);
         }
     }
 
-    // The same tiles, for another producer thread.
+    // The same tiles, for other threads that do not consume.
     template <class F>
     FAB_DEVICE void follow(F f)
     {
@@ -67,6 +63,25 @@ class WorkQueue
 
     Ring<DEPTH> ring;
     Tile slots[DEPTH];
+
+    // Claims the next tile that has a row, as the block's n-th. False if there is none.
+    template <Axis AXIS, class Complete>
+    FAB_DEVICE bool post(const fab_args &a, unsigned n, int &tile, Complete complete)
+    {
+        ring.acquire(n);
+        Tile &work = slots[ring.buffer(n)];
+        const Tiles<AXIS> tiles(a);
+        do
+            tile = a.tile_counter ? atomicAdd(a.tile_counter, 1) : tile + gridDim.x;
+        while (!tiles.locate(work, tile) && tile < tiles.count());
+        const bool more = tile < tiles.count();
+        if (more)
+            complete(work);
+        else
+            work.row = NO_MORE;
+        ring.publish(unhoisted(n)); // the producer has no register to keep the barrier in
+        return more;
+    }
 };
 
 } // namespace fab

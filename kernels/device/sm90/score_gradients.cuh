@@ -91,8 +91,7 @@ class ScoreGradients
     {
         const bool masked = !keys.unmasked.contains(block);
         const auto mask = [&] {
-            RowMask::of(keys.w.sequence.band(a.p).transposed(), keys.key)
-                .cut(s_reg, block * TILE_M);
+            RowMask::of(keys.w.sequence.band(a).transposed(), keys.key).cut(s_reg, block * TILE_M);
         };
         if (capped(a)) {
             apply_softcap(a, s_reg);

@@ -8,10 +8,13 @@
 namespace fab
 {
 
-// Where a box of a tensor map starts, less its column (see struct fab_tensor_map).
+// Where a box of a tensor map starts (see struct fab_tensor_map).
 struct Box {
     const fab_tensor_map *map;
     int head, row, offset;
+    int column = 0;
+
+    FAB_DEVICE Box from(int first_column) const { return {map, head, row, offset, first_column}; }
 
     // Of a row of a batch entry or page.
     static FAB_DEVICE int offset_of(const fab_tensor_map &map, int outer, int row)
@@ -63,7 +66,7 @@ struct Box {
             asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::"
                          "bytes [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(
                              tile.base + to * Tile::PITCH + panel * Tile::PANEL_BYTES),
-                         "l"(map), "r"(panel * Tile::PANEL_COLUMNS), "r"(head), "r"(row),
+                         "l"(map), "r"(column + panel * Tile::PANEL_COLUMNS), "r"(head), "r"(row),
                          "r"(offset), "r"(FAB_MAP_BIAS), "r"(done.address())
                          : "memory");
     }
@@ -77,9 +80,9 @@ struct Box {
         load(buffers[ring.buffer(n)], done);
     }
 
-    // Starts writing `tile` to the columns from `column`.
+    // Starts writing `tile`.
     template <class Tile>
-    FAB_DEVICE void store(Tile tile, int column) const
+    FAB_DEVICE void store(Tile tile) const
     {
         FAB_UNROLL
         for (int panel = 0; panel < Tile::PANELS; panel++)
@@ -98,7 +101,7 @@ struct Box {
         for (int panel = 0; panel < Tile::PANELS; panel++)
             asm volatile(
                 "cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(map),
-                "r"(panel * Tile::PANEL_COLUMNS), "r"(head), "r"(row), "r"(offset),
+                "r"(column + panel * Tile::PANEL_COLUMNS), "r"(head), "r"(row), "r"(offset),
                 "r"(FAB_MAP_BIAS));
     }
 };

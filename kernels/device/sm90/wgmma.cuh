@@ -23,13 +23,14 @@ struct Operand {
     {
     }
 
-    // The matrix descriptor of the 16 summed entries from k.
-    FAB_DEVICE uint64_t descriptor(int k) const
+    // The matrix descriptor of the 16 summed entries from k, `further` along the other dimension.
+    FAB_DEVICE uint64_t descriptor(int k, int further = 0) const
     {
         constexpr uint32_t PANEL_STRIDE = Tile::PANEL_BYTES / 16 << 16;
         constexpr uint64_t EIGHT_ROW_STRIDE = uint64_t(8 * Tile::PITCH / 16) << 32;
         constexpr uint64_t SWIZZLE_128 = uint64_t(1) << 62;
-        const int bytes = K_MAJOR ? k / 64 * Tile::PANEL_BYTES + k % 64 * 2 : k * Tile::PITCH;
+        const int row = K_MAJOR ? further : k, column = K_MAJOR ? k : further;
+        const int bytes = row * Tile::PITCH + column / 64 * Tile::PANEL_BYTES + column % 64 * 2;
         return SWIZZLE_128 | EIGHT_ROW_STRIDE | (start + (PANEL_STRIDE + bytes / 16));
     }
 };
@@ -71,9 +72,13 @@ struct Wgmma;
 #define FAB_SUMS_192 FAB_SUMS_160, FAB_GROUPS(20)
 #define FAB_SUMS_256 FAB_SUMS_192, FAB_GROUPS(24), FAB_GROUPS(28)
 
-#define FAB_WGMMA_HEAD(N, ADD)                                                                     \
-    "{ .reg .pred add; setp.ne.b32 add, %" #ADD ", 0; wgmma.mma_async.sync.aligned.m64n" #N        \
-    "k16.f32." FAB_PTX_TYPE "." FAB_PTX_TYPE " {" FAB_NAMES_##N "}, "
+// In an FP8 unit, the products along rows are those of e4m3, two to an element.
+#define FAB_ELEMENTS "k16.f32." FAB_PTX_TYPE "." FAB_PTX_TYPE
+#define FAB_E4M3 "k32.f32.e4m3.e4m3"
+#define FAB_WGMMA_ASM(N, ADD, TYPES, TAIL, ...)                                                    \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #ADD ", 0;"                                \
+                 "  wgmma.mma_async.sync.aligned.m64n" #N TYPES " {" FAB_NAMES_##N "}, " TAIL "; }"\
+                 : FAB_SUMS_##N : "r"(add), "l"(b), "n"(int(B_MAJOR)), __VA_ARGS__)
 
 // After the width come the numbers of the operands that follow the accumulators.
 #define FAB_WGMMA(N, ADD, B, TURN_B, A0, A1, A2, A3)                                               \
@@ -82,19 +87,22 @@ struct Wgmma;
         template <Major A_MAJOR, Major B_MAJOR>                                                    \
         static FAB_DEVICE void issue(Fragment<N> &d, uint64_t a, uint64_t b, int add)              \
         {                                                                                          \
-            asm volatile(FAB_WGMMA_HEAD(N, ADD) "%" #A0 ", %" #B ", add, 1, 1, %" #A1 ", %"        \
-                         #TURN_B "; }"                                                             \
-                         : FAB_SUMS_##N                                                            \
-                         : "r"(add), "l"(b), "n"(int(B_MAJOR)), "l"(a), "n"(int(A_MAJOR)));        \
+            if constexpr (IS_FP8 && B_MAJOR == Major::K)                                           \
+                FAB_WGMMA_ASM(N, ADD, FAB_E4M3, "%" #A0 ", %" #B ", add, 1, 1", "l"(a));           \
+            else                                                                                   \
+                FAB_WGMMA_ASM(N, ADD, FAB_ELEMENTS, "%" #A0 ", %" #B ", add, 1, 1, %" #A1 ", %"    \
+                              #TURN_B, "l"(a), "n"(int(A_MAJOR)));                                 \
         }                                                                                          \
         template <Major B_MAJOR>                                                                   \
         static FAB_DEVICE void issue(Fragment<N> &d, const element2 (&a)[4], uint64_t b, int add)  \
         {                                                                                          \
-            asm volatile(FAB_WGMMA_HEAD(N, ADD) "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B   \
-                         ", add, 1, 1, %" #TURN_B "; }"                                            \
-                         : FAB_SUMS_##N                                                            \
-                         : "r"(add), "l"(b), "n"(int(B_MAJOR)), "r"(a[0]), "r"(a[1]), "r"(a[2]),   \
-                           "r"(a[3]));                                                             \
+            if constexpr (IS_FP8 && B_MAJOR == Major::K)                                           \
+                FAB_WGMMA_ASM(N, ADD, FAB_E4M3, "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B   \
+                              ", add, 1, 1", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));          \
+            else                                                                                   \
+                FAB_WGMMA_ASM(N, ADD, FAB_ELEMENTS, "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %"  \
+                              #B ", add, 1, 1, %" #TURN_B, "r"(a[0]), "r"(a[1]), "r"(a[2]),        \
+                              "r"(a[3]));                                                          \
         }                                                                                          \
     }
 // clang-format on
@@ -146,13 +154,16 @@ FAB_DEVICE void start_product(Fragment<COLUMNS> &d, A a, B b)
 template <Into INTO, int COLUMNS, class B>
 FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<B::DEPTH> &a, B b)
 {
+    // An instruction must fit the registers that a thread has at launch.
+    constexpr int PIECES = COLUMNS / 2 >= 65536 / THREADS ? 2 : 1, WIDTH = COLUMNS / PIECES;
     pin(d);
     pin(a);
     asm volatile("wgmma.fence.sync.aligned;");
     FAB_UNROLL
-    for (int k = 0; k < B::DEPTH; k += 16)
-        Wgmma<COLUMNS>::template issue<B::MAJOR>(d, a.x[k / 16], b.descriptor(k),
-                                                 INTO == Into::SUM || k > 0);
+    for (int i = 0; i < B::DEPTH / 16 * PIECES; i++)
+        Wgmma<WIDTH>::template issue<B::MAJOR>(
+            reinterpret_cast<Fragment<WIDTH> *>(&d)[i % PIECES], a.x[i / PIECES],
+            b.descriptor(i / PIECES * 16, i % PIECES * WIDTH), INTO == Into::SUM || i >= PIECES);
     asm volatile("wgmma.commit_group.sync.aligned;");
 }
 

@@ -6,6 +6,7 @@ autograd.Function, and any other straight to the library.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,8 +17,8 @@ from . import _dispatch, _passes, _storage
 from ._dispatch import observed
 from ._launch import launch
 from ._library import BACKWARD, FORWARD, ArgumentError
-from ._passes import draw_rng_state, empty_like, empty_lse, empty_out
-from ._problem import DTYPES, Options, Tensors, is_compiling, unpack, unpacked
+from ._passes import draw_rng_state, empty_like, empty_lse, empty_out, sinks_gradient
+from ._problem import FP8, Options, Tensors, dtypes_of, is_compiling, unpack, unpacked
 
 _OPERANDS = ("q", "k", "v", "kv", "qkv")
 
@@ -29,7 +30,34 @@ def longest(max_seqlen: int | Tensor, tensor: Tensor, block_table: Tensor | None
     readable = max_seqlen.is_cpu and not is_compiling()
     if readable and (_storage.has_storage(max_seqlen) or _storage.is_collective(max_seqlen)):
         return int(max_seqlen)
+    return _bound(tensor, block_table)
+
+
+def _bound(tensor: Tensor, block_table: Tensor | None = None) -> int:
     return tensor.size(0) if block_table is None else tensor.size(1) * block_table.size(-1)
+
+
+def later_options(
+    interface: int, inputs: Tensors, scale: float | None, causal: bool,
+    window: Sequence[int | None], softcap: float | None,
+    max_seqlen_q: int | Tensor | None = None, max_seqlen_k: int | Tensor | None = None,
+    *, deterministic: bool = False, num_splits: int = 0, chunk: int = 0,
+    rotary_interleaved: bool = False, cache: bool = False,
+) -> Options:  # fmt: skip
+    """From the arguments of FlashAttention-3 or -4, where None is "unbounded" or "not known"."""
+    left, right = window
+    rows = keys = 0
+    if "cu_seqlens_q" in inputs:
+        q = inputs["q"]
+        rows = _bound(q) if max_seqlen_q is None else longest(max_seqlen_q, q)
+    if "cu_seqlens_k" in inputs:
+        k, table = inputs["k"], inputs.get("block_table")
+        keys = _bound(k, table) if max_seqlen_k is None else longest(max_seqlen_k, k, table)
+    return Options(
+        0.0, scale, causal, -1 if left is None else left, -1 if right is None else right,
+        softcap or 0.0, deterministic, rows, keys, max(num_splits, 0), rotary_interleaved, chunk,
+        interface, cache,
+    )  # fmt: skip
 
 
 def attend(options: Options, inputs: Tensors, return_probs: bool) -> Any:
@@ -37,7 +65,7 @@ def attend(options: Options, inputs: Tensors, return_probs: bool) -> Any:
     if dispatched := observed(inputs.values()):
         _storage.check_strided(inputs)
     if torch.is_autocast_enabled():
-        _autocast(inputs)
+        _autocast(options, inputs)
     if options.dropout_p > 0:
         inputs["rng_state"] = draw_rng_state(next(iter(inputs.values())))
     if dispatched:
@@ -47,6 +75,8 @@ def attend(options: Options, inputs: Tensors, return_probs: bool) -> Any:
         for tensor in inputs.values():
             if tensor.requires_grad:
                 operands = {name: inputs.pop(name) for name in _OPERANDS if name in inputs}
+                if options.interface > 2:  # these stay among the inputs too
+                    operands.update({n: inputs[n] for n in ("sinks", "qv") if n in inputs})
                 return _Attention.apply(options, inputs, return_probs, *operands.values())
     if "v" not in inputs:
         inputs = unpacked(inputs)
@@ -67,8 +97,8 @@ def attend_to_cache(
         _storage.check_strided(inputs)
     if cache_seqlens is not None and not isinstance(cache_seqlens, Tensor):
         inputs["seqused_k"] = _same_lengths(cache_seqlens, inputs)
-    if torch.is_autocast_enabled():
-        for name in ("q", "k_new", "v_new", "rotary_cos", "rotary_sin"):
+    if torch.is_autocast_enabled() and inputs["k"].dtype is not FP8:
+        for name in ("q", "qv", "k_new", "v_new", "rotary_cos", "rotary_sin"):
             if name in inputs:
                 inputs[name] = inputs[name].to(inputs["k"].dtype)
     if dispatched:
@@ -87,19 +117,20 @@ def _same_lengths(length: int, inputs: Tensors) -> Tensor:
     """An int is the one length that can be checked on the host."""
     q, cache = inputs["q"], inputs["k"]
     room = cache.shape[1] * (inputs["block_table"].shape[-1] if "block_table" in inputs else 1)
-    new = inputs["k_new"].shape[1] if "k_new" in inputs else 0
+    new = inputs["k_new"].shape[1] if "k_new" in inputs and "cu_seqlens_new" not in inputs else 0
     if length < 0 or length + new > room:
         raise ArgumentError(
             f"cache_seqlens ({length}) and {new} new rows do not fit a cache of {room}"
         )
-    return q.new_full(q.shape[:1], length, dtype=torch.int32)
+    batch = inputs["cu_seqlens_q"].numel() - 1 if "cu_seqlens_q" in inputs else q.shape[0]
+    return q.new_full((batch,), length, dtype=torch.int32)
 
 
-def _autocast(inputs: Tensors) -> None:
+def _autocast(options: Options, inputs: Tensors) -> None:
     """Casts the operands to autocast's dtype, unless they will do as they are."""
-    names = [name for name in _OPERANDS if name in inputs]
+    names = [name for name in (*_OPERANDS, "qv") if name in inputs]
     dtype = inputs[names[0]].dtype
-    if dtype in DTYPES and all(inputs[name].dtype == dtype for name in names):
+    if dtype in dtypes_of(options) and all(inputs[name].dtype == dtype for name in names):
         return
     if hasattr(torch, "get_autocast_dtype"):
         dtype = torch.get_autocast_dtype("cuda")
@@ -110,9 +141,9 @@ def _autocast(inputs: Tensors) -> None:
 
 
 def _unpack(operands: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """q, k and v, from (q, k, v), (q, kv) or (qkv,)."""
-    if len(operands) == 3:
-        return operands
+    """q, k and v, from (q, k, v, ...), (q, kv) or (qkv,)."""
+    if len(operands) >= 3:
+        return operands[:3]
     return (*operands[:-1], *unpack("qkv"[len(operands) - 1 :], operands[-1]))
 
 
@@ -127,7 +158,7 @@ class _Attention(torch.autograd.Function):
         inputs = {"q": q, "k": k, "v": v, **extras}
         if return_probs:
             out, lse, probabilities = _passes.forward(options, inputs, True)
-            ctx.mark_non_differentiable(lse, probabilities)
+            ctx.mark_non_differentiable(probabilities, *[lse] * (options.interface != 4))
             ctx.set_materialize_grads(False)
         else:
             inputs["out"] = out = empty_out(q, v)
@@ -139,19 +170,30 @@ class _Attention(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, dout: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
+    def backward(
+        ctx: Any, dout: Tensor | None, dlse: Tensor | None = None, _: None = None
+    ) -> tuple[Tensor | None, ...]:
         saved, names = ctx.saved_tensors, ctx.names
         operands = saved[len(names) :]
         if dout is None:
-            return (None,) * (3 + len(operands))
+            if dlse is None:
+                return (None,) * (3 + len(operands))
+            dout = torch.zeros_like(saved[0])
         q, k, v = _unpack(operands)
         tensors = dict(zip(names, saved), q=q, k=k, v=v, dout=dout)
+        if dlse is not None:
+            tensors["dlse"] = dlse
         if observed(tensors.values()):  # a saved-tensor hook may have wrapped any of them
             _storage.check_strided(tensors)
-            parts, apart = _dispatch.backward(ctx.options, tensors)[:3], len(operands) - 1
-            last = parts[2] if apart == 2 else torch.stack(parts[apart:], -3)
-            return None, None, None, *parts[:apart], last
+            *parts, softmax_d = _dispatch.backward(ctx.options, tensors)
+            if len(operands) < 3:
+                parts[len(operands) - 1 :] = [torch.stack(parts[len(operands) - 1 :], -3)]
+            elif "sinks" in tensors:
+                parts.append(sinks_gradient(tensors["sinks"], tensors["lse"], softmax_d))
+            return None, None, None, *parts
         gradients = tuple(map(empty_like, operands))
         tensors["dq"], tensors["dk"], tensors["dv"] = _unpack(gradients)
+        if "sinks" in tensors:
+            tensors["dsinks"], tensors["softmax_d"] = gradients[3], empty_lse(q)
         launch(BACKWARD, ctx.options, tensors)
         return None, None, None, *gradients

@@ -19,7 +19,7 @@ from torch.autograd import forward_ad
 from . import _ops, _storage, _vmap
 from ._library import ArgumentError
 from ._ops import REGISTERED
-from ._passes import Results
+from ._passes import Results, sinks_gradient
 from ._problem import (
     BACKWARD_RESULTS,
     FORWARD_RESULTS,
@@ -57,7 +57,7 @@ def is_dtensor(tensor: Tensor) -> bool:
 
 
 def forward(options: Options, inputs: Tensors, want_probabilities: bool) -> Results:
-    """Returns out, lse, S_dmask and rng_state. out is differentiable, unless there is a cache."""
+    """Returns out, lse, S_dmask and rng_state. Unless there is a cache, out is differentiable."""
     if any(is_dtensor(tensor) for tensor in inputs.values()):
         from . import _dtensor
 
@@ -125,13 +125,18 @@ def _save(ctx: Any, options: Options, inputs: Tensors, results: Sequence[Tensor]
         saved["rng_state"] = results[3]
     ctx.options, ctx.saved_names = options, tuple(saved)
     ctx.save_for_backward(*saved.values())
-    ctx.mark_non_differentiable(*results[1:])
+    ctx.mark_non_differentiable(*results[2 if options.interface == 4 else 1 :])
 
 
-def _gradients(ctx: Any, dout: Tensor) -> Tensors:
-    inputs = dict(zip(ctx.saved_names, ctx.saved_tensors))
-    dq, dk, dv, _ = backward(ctx.options, {**inputs, "dout": dout})
-    return {"q": dq, "k": dk, "v": dv}
+def _gradients(ctx: Any, dout: Tensor, dlse: Tensor) -> Tensors:
+    inputs = {**dict(zip(ctx.saved_names, ctx.saved_tensors)), "dout": dout}
+    if ctx.options.interface == 4:
+        inputs["dlse"] = dlse
+    dq, dk, dv, softmax_d = backward(ctx.options, inputs)
+    gradients = {"q": dq, "k": dk, "v": dv}
+    if "sinks" in inputs:
+        gradients["sinks"] = sinks_gradient(inputs["sinks"], inputs["lse"], softmax_d)
+    return gradients
 
 
 class _Forward(torch.autograd.Function):
@@ -145,8 +150,8 @@ class _Forward(torch.autograd.Function):
         _save(ctx, inputs[0], dict(zip(inputs[1], inputs[3:])), output)
 
     @staticmethod
-    def backward(ctx: Any, dout: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = _gradients(ctx, dout)
+    def backward(ctx: Any, dout: Tensor, dlse: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = _gradients(ctx, dout, dlse)
         return None, None, None, *[gradients.get(name) for name in ctx.names]
 
     @staticmethod
@@ -189,8 +194,11 @@ def _register_gradient(name: str) -> None:
         options, tensors, _ = _ops.parse(name, inputs)
         _save(ctx, options, tensors, output)
 
-    def differentiate(ctx: Any, dout: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        return *_gradients(ctx, dout).values(), *[None] * (len(ctx.needs_input_grad) - 3)
+    def differentiate(
+        ctx: Any, dout: Tensor, dlse: Tensor, *_: Tensor
+    ) -> tuple[Tensor | None, ...]:
+        gradients = _gradients(ctx, dout, dlse)
+        return tuple(map(gradients.get, _ops.PARAMETERS[name]))[: len(ctx.needs_input_grad)]
 
     torch.library.register_autograd(
         f"flash_attn::{name}", differentiate, setup_context=setup_context, lib=_ops.LIBRARY

@@ -16,6 +16,7 @@ from ._library import ArgumentError
 from ._passes import draw_rng_state
 from ._problem import VIEWS, Options, Tensors, axis, check_rank, dimensions, label
 
+_INDICES = ("cu_seqlens_q", "cu_seqlens_k", "cu_seqlens_new", "block_table", "cache_batch_idx")
 _SEED_STEP = 0x9E3779B97F4A7C15 >> 24  # between the dropout seeds of neighbouring shards
 
 
@@ -76,7 +77,7 @@ class _Sharding:
         heads = sizes["heads"]
         kv_heads = sizes.get("kv_heads", heads)
         # An index tensor's entries would point into another rank's shard.
-        indexed = any(n in tensors for n in ("cu_seqlens_q", "block_table", "cache_batch_idx"))
+        indexed = any(name in tensors for name in _INDICES)
         by_batch = not indexed and sizes.get("entries", sizes["batch"]) == sizes["batch"]
         self.cuts: list[str | None] = []
         parts = 1
@@ -115,8 +116,13 @@ class _Sharding:
                 )
             return tensor.to_local()
         if self.repeats > 1 and "kv_heads" in self.table[name]:
-            tensor = self._map_heads(name, tensor, lambda t: t.repeat_interleave(self.repeats, -2))
-        return tensor.redistribute(self.mesh, wanted).to_local()
+            at = self.table[name].index("kv_heads")
+            tensor = self._map_heads(name, tensor, lambda t: t.repeat_interleave(self.repeats, at))
+        tensor = tensor.redistribute(self.mesh, wanted)
+        if name == "sinks":  # each shard of the batch has a part of their gradient
+            parts = [Partial() if cut == "batch" else p for cut, p in zip(self.cuts, wanted)]
+            return tensor.to_local(grad_placements=parts)
+        return tensor.to_local()
 
     def whole(self, name: str, local: Tensor) -> Tensor:
         shape = list(local.shape)

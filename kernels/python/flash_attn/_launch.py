@@ -7,7 +7,6 @@ like an earlier one only copies them and fills in addresses. Nothing else takes 
 from __future__ import annotations
 
 import ctypes
-import math
 from array import array
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,8 +15,8 @@ import torch
 
 from . import _library, _storage
 from ._library import BACKWARD, FORWARD, Params
-from ._problem import BACKWARD_RESULTS, VIEWS, Options, Tensors, check_devices, scale_of
-from ._signature import Numbers, Signature, has_usable_layout, word
+from ._problem import BACKWARD_RESULTS, VIEWS, Options, Tensors, blind_lse, check_devices, scale_of
+from ._signature import Numbers, Signature, alignment, has_usable_layout, word
 
 
 class Plan(NamedTuple):
@@ -46,7 +45,7 @@ recorders: list[list[Plan]] = []
 # Variable-length training meets new sizes for ever, and a scale may follow the length.
 _MAX_FAMILIES, _MAX_CALLS = 256, 256
 _families: dict[object, _Family] = {}
-_OUTPUTS = {FORWARD: ("out", "lse", "probabilities"), BACKWARD: BACKWARD_RESULTS}
+_OUTPUTS = {FORWARD: ("out", "lse", "probabilities"), BACKWARD: (*BACKWARD_RESULTS, "dsinks")}
 _STREAM, _WORKSPACE, _WORKSPACE_SIZE = map(word, ("stream", "workspace", "workspace_size"))
 _PLAN_SIZE = ctypes.sizeof(_library.Plan)
 # A tensor without storage has 0 for an address, or its offset. Real memory is seldom this low.
@@ -98,8 +97,8 @@ def launch(direction: int, options: Options, tensors: Tensors) -> None:
     if call is None:
         template, params = signature.describe(numbers)
         if _has_no_work(params, tensors):
-            return _fill_without_keys(direction, tensors)
-        wide_values = params.head_dim_v > params.head_dim
+            return _fill_without_keys(direction, options, tensors)
+        wide_values = params.head_dim_v > params.head_dim and "qv" not in tensors
         if wide_values or not signature.has_usable_layouts(numbers, tensors):
             return _launch_on_copies(direction, options, tensors)
         plan = _library.Plan(_PLAN_SIZE)
@@ -155,14 +154,14 @@ def _written(direction: int, tensors: Tensors) -> list[str]:
 
 
 def _has_no_work(params: Params, tensors: Tensors) -> bool:
-    if not (params.batch and params.seqlen_k and tensors["k"].numel()):
+    if not (params.batch and ((params.seqlen_k and tensors["k"].numel()) or params.sinks)):
         return True
     return not ((params.seqlen_q and tensors["q"].numel()) or params.seqlen_new)
 
 
-def _fill_without_keys(direction: int, tensors: Tensors) -> None:
+def _fill_without_keys(direction: int, options: Options, tensors: Tensors) -> None:
     for name in _outputs(direction, tensors):
-        tensors[name].detach().fill_(math.inf if name == "lse" else 0.0)
+        tensors[name].detach().fill_(blind_lse(options) if name == "lse" else 0.0)
 
 
 def _launch_on_plain(direction: int, options: Options, tensors: Tensors) -> None:
@@ -180,23 +179,22 @@ def _launch_on_plain(direction: int, options: Options, tensors: Tensors) -> None
 def _launch_on_copies(direction: int, options: Options, tensors: Tensors) -> None:
     """Stands an aligned copy in for each tensor that needs one.
 
-    Zeros pad it to a multiple of 8 columns, and to v's: the library takes no v wider than q.
+    Zeros pad its rows to a multiple of 16 bytes, and to v's width: without qv, the library takes no
+    v wider than q.
     """
-    copies, least = {}, tensors["v"].shape[-1]
+    copies, unit = {}, alignment(tensors["q"])
+    least = 0 if "qv" in tensors else tensors["v"].shape[-1]
     for name, tensor in tensors.items():
         if name not in VIEWS:
             if not has_usable_layout(name, tensor):
                 copies[name] = tensor.detach().contiguous()
-        elif (
-            not has_usable_layout(name, tensor)
-            or tensor.data_ptr() % 16
-            or tensor.shape[-1] < least
-        ):
-            *rows, columns = tensor.shape
-            copies[name] = tensor.new_zeros(*rows, (max(columns, least) + 7) // 8 * 8)
+            continue
+        *rows, columns = tensor.shape
+        width = -(-max(columns, least) // unit) * unit
+        if width != columns or tensor.data_ptr() % 16 or not has_usable_layout(name, tensor):
+            copies[name] = tensor.new_zeros(*rows, width)
             copies[name][..., :columns] = tensor.detach()
-    scale = scale_of(options, tensors["q"].shape[-1])
-    launch(direction, options._replace(scale=scale), {**tensors, **copies})
+    launch(direction, options._replace(scale=scale_of(options, tensors)), {**tensors, **copies})
     for name in _written(direction, tensors):
         if name in copies:
             tensors[name].detach().copy_(copies[name][..., : tensors[name].shape[-1]])

@@ -11,8 +11,9 @@ from pathlib import Path
 FORWARD, BACKWARD = 0, 1
 ERROR_INVALID = 1
 ANY_DEVICE = -1
-MAX_HEAD_DIM = 256
-FEATURES = ("softcap", "alibi", "dropout", "cache", "paged", "split")  # from bit 0 up
+MAX_HEAD_DIM = 512
+# From bit 0 up.
+FEATURES = ("softcap", "alibi", "dropout", "cache", "paged", "split", "chunk", "latent")
 
 _FILE = "fabattn.dll" if os.name == "nt" else "libfabattn.so"
 
@@ -33,6 +34,12 @@ class View(ctypes.Structure):
         ("row_stride", c_int64),
         ("head_stride", c_int64),
     )
+
+
+class Descale(ctypes.Structure):
+    """fabattn_descale"""
+
+    _fields_ = (("data", c_void_p), ("batch_stride", c_int64), ("head_stride", c_int64))
 
 
 class Params(ctypes.Structure):
@@ -94,6 +101,18 @@ class Params(ctypes.Structure):
         ("softmax_d", c_void_p),
         ("zero_spare_rows", c_int32),
         ("head_dim_v", c_int32),
+        ("sinks", c_void_p),
+        ("dsinks", c_void_p),
+        ("dlse", c_void_p),
+        ("seqused_q", c_void_p),
+        ("cu_seqlens_new", c_void_p),
+        ("rotary_start", c_void_p),
+        ("chunk", c_int32),
+        ("empty_lse_negative", c_int32),
+        ("qv", View),
+        ("q_descale", Descale),
+        ("k_descale", Descale),
+        ("v_descale", Descale),
     )
 
 

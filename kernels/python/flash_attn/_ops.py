@@ -1,8 +1,9 @@
 """The passes as torch.library operators, for whatever traces or intercepts a call.
 
 Four have flash-attn's names and schemas, which checkpointing policies and profilers look for. Our
-own three take what those cannot: a KV cache, or a dropout seed that is a value in a graph. (Without
-that value, the compiler would merge two calls on the same tensors, patterns and all.)
+own three take what those cannot: the later interfaces, a KV cache, or a dropout seed that is a
+value in a graph. (Without that value, the compiler would merge two calls on the same tensors,
+patterns and all.) They grow only at the end, by arguments that have defaults.
 """
 
 from __future__ import annotations
@@ -29,9 +30,14 @@ _OPTIONS = (
     "bool deterministic, SymInt max_seqlen_q, SymInt max_seqlen_k, int num_splits, "
     "bool rotary_interleaved"
 )
+_LATER = (
+    "int interface=2, int chunk=0, Tensor? sinks=None, Tensor? seqused_q=None, Tensor? qv=None, "
+    "Tensor? q_descale=None, Tensor? k_descale=None, Tensor? v_descale=None"
+)
 _FORWARD = (
     f"{_EXTRAS}, Tensor? k_new, Tensor? v_new, Tensor? rotary_cos, Tensor? rotary_sin, {_OPTIONS}, "
-    "bool want_probabilities) -> (Tensor, Tensor, Tensor)"
+    f"bool want_probabilities, {_LATER}, Tensor? cu_seqlens_new=None, Tensor? rotary_start=None) "
+    "-> (Tensor, Tensor, Tensor)"
 )
 _BACKWARD = (
     f"Tensor dout, {_QKV}, Tensor out, Tensor softmax_lse, "
@@ -47,7 +53,8 @@ _SCHEMAS = {
     "forward": f"({_QKV}, {_FORWARD}",
     "append_forward": f"(Tensor q, Tensor(a!) k, Tensor(b!) v, {_FORWARD}",
     "backward": (
-        f"({_QKV}, {_EXTRAS}, Tensor? out, Tensor? lse, Tensor? dout, {_OPTIONS}) -> {_FOUR}"
+        f"({_QKV}, {_EXTRAS}, Tensor? out, Tensor? lse, Tensor? dout, {_OPTIONS}, {_LATER}, "
+        f"Tensor? dlse=None) -> {_FOUR}"
     ),
     "_flash_attn_forward": f"({_QKV}, {_CORE}, bool return_softmax) -> {_FOUR}",
     "_flash_attn_varlen_forward": (
@@ -71,8 +78,9 @@ _OUR_NAMES = {
     "softmax_lse": "lse",
     "return_softmax": "want_probabilities",
 }
+_CACHE_TENSORS = ("seqused_k", *FORWARD_ONLY)  # flash-attn's backward schemas have none of them
 # For each operator, its arguments in order, under our names, with their defaults.
-_PARAMETERS = {
+PARAMETERS = {
     operator: {
         _OUR_NAMES.get(argument.name, argument.name): argument.default_value
         for argument in torch._C.parse_schema(operator + schema).arguments
@@ -102,7 +110,7 @@ def forward(options: Options, inputs: Tensors, want_probabilities: bool) -> Resu
     rng_state = inputs.get("rng_state")
     if not REGISTERED:
         out, lse, probabilities = _passes.forward(options, inputs, want_probabilities)
-    elif options.cache or (rng_state is not None and is_compiling()):
+    elif options.cache or options.interface > 2 or (rng_state is not None and is_compiling()):
         name = "append_forward" if "k_new" in inputs else "forward"
         out, lse, probabilities = _call(name, options, inputs, want_probabilities)
     else:
@@ -126,7 +134,7 @@ def backward(options: Options, inputs: Tensors) -> Results:
     """Returns dq, dk, dv and softmax_d."""
     if not REGISTERED:
         return _passes.backward(options, inputs)
-    if options.cache or any(name in inputs for name in FORWARD_ONLY):
+    if options.cache or options.interface > 2 or any(name in inputs for name in _CACHE_TENSORS):
         dq, dk, dv, softmax_d = _call("backward", options, inputs)
         return dq, dk, dv, softmax_d
     name = "_flash_attn_varlen_backward" if "cu_seqlens_q" in inputs else "_flash_attn_backward"
@@ -138,14 +146,14 @@ def _call(name: str, options: Options, inputs: Tensors, want_probabilities: bool
     values: dict[str, Any] = {**dict(zip(Options._fields, options)), **inputs}
     values["want_probabilities"], values["zero_tensors"] = want_probabilities, "dout" in inputs
     if name.startswith("_"):
-        values["scale"] = scale_of(options, inputs["q"].shape[-1])
+        values["scale"] = scale_of(options, inputs)
     operator = getattr(torch.ops.flash_attn, name).default
-    return operator(*[values.get(parameter) for parameter in _PARAMETERS[name]])
+    return operator(*[values.get(parameter) for parameter in PARAMETERS[name]])
 
 
 def parse(name: str, arguments: Sequence[Any]) -> tuple[Options, Tensors, bool]:
     """An operator's options, its tensors, and whether S_dmask is wanted."""
-    values = {**_PARAMETERS[name], **dict(zip(_PARAMETERS[name], arguments))}
+    values = {**PARAMETERS[name], **dict(zip(PARAMETERS[name], arguments))}
     scalars = {field: values[field] for field in Options._fields if field in values}
     options = Options(**scalars, cache=not name.startswith("_"))
     tensors = {key: value for key, value in values.items() if isinstance(value, Tensor)}

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 import torch
 from torch import Tensor
 
 from ._launch import launch
 from ._library import BACKWARD, FORWARD, ArgumentError
-from ._problem import Options, Tensors
+from ._problem import FP8, Options, Tensors, blind_lse
 
 Results = tuple[Tensor, Tensor, Tensor, Tensor]
 
@@ -30,8 +28,9 @@ def empty_like(tensor: Tensor) -> Tensor:
 
 def empty_out(q: Tensor, v: Tensor) -> Tensor:
     try:
-        if q.shape[-1] != (columns := v.shape[-1]):
-            return q.new_empty(*q.shape[:-1], columns)
+        if q.shape[-1] != (columns := v.shape[-1]) or q.dtype is FP8:
+            dtype = torch.bfloat16 if q.dtype is FP8 else q.dtype
+            return q.new_empty((*q.shape[:-1], columns), dtype=dtype)
     except IndexError:
         pass  # the launch says which of them has no dimensions
     return torch.empty_like(q, memory_format=torch.contiguous_format)
@@ -67,7 +66,7 @@ def forward(
     if "out" not in inputs:
         tensors["out"] = empty_out(q, inputs["v"])
     elif options.keep_spare_rows:
-        tensors["lse"].fill_(math.inf)
+        tensors["lse"].fill_(blind_lse(options))
     probabilities = empty_probabilities(options, inputs, want_probabilities)
     if probabilities.numel():
         tensors["probabilities"] = probabilities
@@ -84,6 +83,12 @@ def backward(options: Options, inputs: Tensors) -> Results:
             result.zero_()
     launch(BACKWARD, options, tensors := {**inputs, **ours})
     return tensors["dq"], tensors["dk"], tensors["dv"], tensors["softmax_d"]
+
+
+def sinks_gradient(sinks: Tensor, lse: Tensor, softmax_d: Tensor) -> Tensor:
+    """The library's dsinks in plain torch, which a compiler or a transform can see through."""
+    terms = ((sinks[:, None] - lse).exp() * softmax_d).where(lse.isfinite(), 0.0)
+    return -terms.sum((0, 2) if lse.dim() == 3 else 1)
 
 
 def with_spare_rows(options: Options, tensors: Tensors, zero_tensors: bool) -> Options:

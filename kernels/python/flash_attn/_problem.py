@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container
 from typing import NamedTuple
 
@@ -15,9 +16,11 @@ from ._library import ArgumentError, Params, View
 Tensors = dict[str, Tensor]
 
 DEVICE_TYPE = "cuda"
-DTYPES = (torch.float16, torch.bfloat16)  # indexed by fabattn_dtype
+FP8 = torch.float8_e4m3fn
+DTYPES = (torch.float16, torch.bfloat16, FP8)  # indexed by fabattn_dtype
 VIEWS = frozenset(field[0] for field in Params._fields_ if field[1] is View)
-FORWARD_ONLY = ("seqused_k", "leftpad_k", "cache_batch_idx", "block_table")
+DESCALES = ("q_descale", "k_descale", "v_descale")
+FORWARD_ONLY = ("leftpad_k", "cache_batch_idx", "block_table", "qv")
 FORWARD_RESULTS = ("out", "lse", "probabilities", "rng_state")
 BACKWARD_RESULTS = ("dq", "dk", "dv", "softmax_d")
 
@@ -31,6 +34,9 @@ _LABELS = {
     "lse": "softmax_lse",
     "seqused_k": "cache_seqlens (seqused_k)",
     "leftpad_k": "cache_leftpad (leftpad_k)",
+    "sinks": "learnable_sink",
+    "cu_seqlens_new": "cu_seqlens_k_new",
+    "rotary_start": "rotary_seqlens",
 }
 
 
@@ -48,6 +54,10 @@ class Options(NamedTuple):
     max_seqlen_k: int = 0
     num_splits: int = 0
     rotary_interleaved: bool = False
+    chunk: int = 0
+    # Whose rules hold: FlashAttention-2's, -3's or -4's. From 3, a query that sees no key has an
+    # lse of -inf, and queries and keys are each packed or not. 3 has FP8, and 4 a gradient for lse.
+    interface: int = 2
     cache: bool = False  # k and v may have more batch entries than q
     keep_spare_rows: bool = False  # results' rows that are in no sequence are not zeroed
 
@@ -81,8 +91,21 @@ def unpacked(tensors: Tensors) -> Tensors:
     return apart
 
 
-def scale_of(options: Options, head_dim: int) -> float:
-    return head_dim**-0.5 if options.scale is None else options.scale
+def dtypes_of(options: Options) -> tuple[torch.dtype, ...]:
+    return DTYPES if options.interface == 3 else DTYPES[:2]
+
+
+def blind_lse(options: Options) -> float:
+    """That of a query that sees no key and no sink."""
+    return math.inf if options.interface == 2 else -math.inf
+
+
+def scale_of(options: Options, tensors: Tensors) -> float:
+    if options.scale is not None:
+        return options.scale
+    columns = tensors["q"].shape[-1] + (tensors["qv"].shape[-1] if "qv" in tensors else 0)
+    scale: float = columns**-0.5
+    return scale
 
 
 def dimensions(
@@ -92,12 +115,12 @@ def dimensions(
 
     Dimensions of one name have one size, and the first tensor here that has one sets it.
     """
-    packed = "cu_seqlens_q" in names
-    queries = ("total_q",) if packed else ("batch", "seqlen_q")
+    queries = ("total_q",) if "cu_seqlens_q" in names else ("batch", "seqlen_q")
+    new = ("seqlen_new",) if "cu_seqlens_new" in names else ("batch", "seqlen_new")
     keys: tuple[str, ...]
     if "block_table" in names:
         keys = ("pages", "page_size")
-    elif packed:
+    elif "cu_seqlens_k" in names:
         keys = ("total_k",)
     else:
         keys = ("entries" if cache or "cache_batch_idx" in names else "batch", "seqlen_k")
@@ -110,24 +133,34 @@ def dimensions(
         "v": v,
         "qkv": (*queries, "3", "heads", "head_dim"),
         "kv": (*keys, "2", "kv_heads", "head_dim"),
+        "qv": out,
         "out": out,
         "dout": out,
         "dq": q,
         "dk": k,
         "dv": v,
         "lse": lse,
+        "dlse": lse,
         "softmax_d": lse,
+        "sinks": ("heads",),
+        "dsinks": ("heads",),
         "cu_seqlens_q": ("batch + 1",),
         "cu_seqlens_k": ("batch + 1",),
+        "cu_seqlens_new": ("batch + 1",),
+        "seqused_q": ("batch",),
         "seqused_k": ("batch",),
+        "rotary_start": ("batch",),
         "leftpad_k": ("batch",),
         "cache_batch_idx": ("batch",),
         "block_table": ("batch", "pages per sequence"),
         "alibi_slopes": ("batch", "heads") if slopes_per_batch else ("heads",),
-        "k_new": ("batch", "seqlen_new", "kv_heads", "head_dim"),
-        "v_new": ("batch", "seqlen_new", "kv_heads", "head_dim_v"),
+        "k_new": (*new, "kv_heads", "head_dim"),
+        "v_new": (*new, "kv_heads", "head_dim_v"),
         "rotary_cos": ("positions", "rotary_dim / 2"),
         "rotary_sin": ("positions", "rotary_dim / 2"),
+        "q_descale": ("batch", "kv_heads"),
+        "k_descale": ("batch", "kv_heads"),
+        "v_descale": ("batch", "kv_heads"),
         "rng_state": ("2",),
         "probabilities": ("batch", "heads", "rounded seqlen_q", "rounded seqlen_k"),
     }

@@ -22,7 +22,7 @@ def fwd(
     """Returns out, lse, S_dmask and rng_state."""
     options = Options(dropout_p, softmax_scale, causal, window_left, window_right, softcap)
     inputs = given(q=q, k=k, v=v, out=out, alibi_slopes=alibi_slopes)
-    return _forward(options, inputs, return_softmax, generator)
+    return forward(options, inputs, return_softmax, generator)
 
 
 def varlen_fwd(
@@ -43,7 +43,7 @@ def varlen_fwd(
         leftpad_k=leftpad_k, block_table=block_table, alibi_slopes=alibi_slopes, out=out,
     )  # fmt: skip
     options = with_spare_rows(options, inputs, zero_tensors)
-    return _forward(options, inputs, return_softmax, generator)
+    return forward(options, inputs, return_softmax, generator)
 
 
 def bwd(
@@ -61,7 +61,7 @@ def bwd(
         q=q, k=k, v=v, out=out, lse=softmax_lse, dout=dout, dq=dq, dk=dk, dv=dv,
         alibi_slopes=alibi_slopes,
     )  # fmt: skip
-    return _backward(options, inputs, generator, rng_state)
+    return backward(options, inputs, generator, rng_state)
 
 
 def varlen_bwd(
@@ -82,7 +82,7 @@ def varlen_bwd(
         q=q, k=k, v=v, out=out, lse=softmax_lse, dout=dout, dq=dq, dk=dk, dv=dv,
         cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k, alibi_slopes=alibi_slopes,
     )  # fmt: skip
-    return _backward(with_spare_rows(options, inputs, zero_tensors), inputs, generator, rng_state)
+    return backward(with_spare_rows(options, inputs, zero_tensors), inputs, generator, rng_state)
 
 
 def fwd_kvcache(
@@ -102,12 +102,13 @@ def fwd_kvcache(
         rotary_cos=rotary_cos, rotary_sin=rotary_sin, cache_batch_idx=cache_batch_idx,
         leftpad_k=cache_leftpad, block_table=block_table, alibi_slopes=alibi_slopes, out=out,
     )  # fmt: skip
-    return _forward(options, inputs, False, None)[:2]
+    return forward(options, inputs, False, None)[:2]
 
 
-def _forward(
+def forward(
     options: Options, inputs: Tensors, return_softmax: bool, generator: torch.Generator | None
 ) -> Results:
+    """Returns out, lse, S_dmask and rng_state. `inputs` may hold the caller's own out."""
     if dispatched := observed(inputs.values()):
         _storage.check_strided(inputs)
     if options.dropout_p > 0:
@@ -123,12 +124,13 @@ def _forward(
             Options(*options[:-1]), inputs, return_softmax
         )
         keep = inputs["cu_seqlens_q"] if options.keep_spare_rows else None
-        return _deliver("out", out, into, keep), lse, probabilities, rng_state
+        return deliver("out", out, into, keep), lse, probabilities, rng_state
 
 
-def _backward(
+def backward(
     options: Options, inputs: Tensors, generator: torch.Generator | None, rng_state: Tensor | None
 ) -> Results:
+    """Returns dq, dk, dv and softmax_d. `inputs` may hold the caller's own gradients."""
     if options.dropout_p > 0:
         # A caller that gives no state has wound the generator back to the forward pass.
         drawn = draw_rng_state(inputs["q"], generator) if rng_state is None else rng_state
@@ -139,18 +141,18 @@ def _backward(
     into = {name: inputs.pop(name, None) for name in ("dq", "dk", "dv")}
     keep_q = keep_k = None
     if options.keep_spare_rows:
-        keep_q, keep_k = inputs["cu_seqlens_q"], inputs["cu_seqlens_k"]
+        keep_q, keep_k = inputs["cu_seqlens_q"], inputs.get("cu_seqlens_k")
     with torch.no_grad():
         dq, dk, dv, softmax_d = _dispatch.backward(Options(*options[:-1]), inputs)
         return (
-            _deliver("dq", dq, into["dq"], keep_q),
-            _deliver("dk", dk, into["dk"], keep_k),
-            _deliver("dv", dv, into["dv"], keep_k),
+            deliver("dq", dq, into["dq"], keep_q),
+            deliver("dk", dk, into["dk"], keep_k),
+            deliver("dv", dv, into["dv"], keep_k),
             softmax_d,
         )
 
 
-def _deliver(name: str, result: Tensor, into: Tensor | None, cu_seqlens: Tensor | None) -> Tensor:
+def deliver(name: str, result: Tensor, into: Tensor | None, cu_seqlens: Tensor | None) -> Tensor:
     """Copies into a caller's own buffer; with `cu_seqlens`, only the rows of its sequences."""
     if into is None:
         return result

@@ -38,7 +38,7 @@ def apply(
     for name, tensor in every.items():
         check_rank(name, tensor.shape[1:], table[name])
     # Packed samples share their sequences, so they are laid side by side as further heads.
-    along = "heads" if "cu_seqlens_q" in tensors else "batch"
+    along = "heads" if "cu_seqlens_q" in tensors or "cu_seqlens_k" in tensors else "batch"
     if slopes is not None and slopes.dim() == 2 and along == "batch":
         every["alibi_slopes"] = slopes[:, None].expand(-1, every["q"].shape[1], -1)
         table["alibi_slopes"] = ("batch", "heads")

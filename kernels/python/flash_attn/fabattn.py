@@ -30,7 +30,7 @@ class Kernel(NamedTuple):
     features: frozenset[str]
     shared_memory: int
     ptx: bool
-    max_head_dim_v: int = 0  # below max_head_dim in a kernel that is made for a narrow v
+    max_head_dim_v: int = 0  # not max_head_dim in a kernel for a narrow v, or a latent one
 
 
 def version() -> str:

@@ -151,7 +151,7 @@ def flash_attn_with_kvcache(
 
     Args:
         k_cache, v_cache: (entries, rows, kv_heads, d), of which the sequences take the first; or
-            with `block_table` (pages, page_size, kv_heads, d), where page_size is a multiple of 16.
+            with `block_table` (pages, page_size, kv_heads, d). A multiple of 16 rows is fastest.
         k, v: (batch, seqlen_new, kv_heads, d), written at row `cache_seqlens`.
         rotary_cos, rotary_sin: (positions, rotary_dim / 2). New keys are turned at their positions;
             queries at theirs when causal or windowed, and otherwise all at `cache_seqlens`.

@@ -82,8 +82,7 @@ bool pip_open(const struct fetch *fetch, struct pip *out, struct error *err)
     struct strvec options = pip_option_lines(out);
     return dir_make(temp, err) && stub_backends(arena, backends, err) &&
            write_lines(arena, path_join(arena, backends, "indexes.txt"), &options, err) &&
-           (!manifest_recipe_of_kind(out->manifest, RECIPE_KERNELS) ||
-            stub_attention(arena, work_path(out, "links"), &out->stubs, err));
+           stub_attention(arena, fetch->manifest, work_path(out, "links"), &out->stubs, err);
 }
 
 const char *pip_stub(const struct pip *pip, const char *name)

@@ -3,6 +3,7 @@
 #include "core/path.h"
 #include "core/url.h"
 #include "core/version.h"
+#include "project/interfaces.h"
 #include "project/torch.h"
 #include "store/sources/git.h"
 #include "store/sources/project.h"
@@ -13,8 +14,7 @@
 /* Whether the attention recipe supplies the package, whatever version is asked for. */
 static bool is_ours(const struct pip *pip, const char *name)
 {
-    return str_eq(name, ATTENTION_PACKAGE) &&
-           manifest_recipe_of_kind(pip->manifest, RECIPE_KERNELS);
+    return interface_meeting(pip->manifest, name) != NULL;
 }
 
 /* A branch or a tag stays at the commit that it was locked at. */
@@ -38,7 +38,7 @@ static void add_requirements(const struct pip *pip, struct pip_request *request)
     vec_each (item, &pip->manifest->python.requirements)
         vec_push(pip->arena, &request->requirements,
                  is_ours(pip, item->name)
-                     ? str_format(pip->arena, ATTENTION_PACKAGE "%s",
+                     ? str_format(pip->arena, "%s%s", item->name,
                                   item->conditional ? strrchr(item->text, ';') : "")
                      : at_locked_commit(pip, item));
     vec_each (item, &pip->manifest->python.constraints)
@@ -55,7 +55,7 @@ static const char *other_attention(const struct pip *pip, const struct artifact 
     const char *series = version_series(arena, ATTENTION_RELEASE);
     for (size_t i = 0; i < ARRAY_LEN(lists); i++)
         vec_each (item, lists[i]) {
-            if (!is_ours(pip, item->name))
+            if (!str_eq(item->name, ATTENTION_PACKAGE))
                 continue;
             bool exact = str_starts(item->specifier, "==") && !strchr(item->specifier, '*');
             if (item->location || !specifier_allows_series(arena, item->specifier, series) ||
@@ -69,12 +69,15 @@ static const char *other_attention(const struct pip *pip, const struct artifact 
                             chosen->version);
 }
 
-static void note_attention(const struct pip *pip, const struct artifact *chosen)
+static void note_attention(const struct pip *pip, const struct artifact *chosen,
+                           struct lock_python *out)
 {
-    const char *other = other_attention(pip, chosen);
-    log_info("%s is met by the wheel that this manifest builds, with the interface "
-             "of " ATTENTION_RELEASE,
-             other ? str_format(pip->arena, "%s; that", other) : ATTENTION_PACKAGE);
+    const struct interface *ours = interface_meeting(pip->manifest, chosen->name);
+    const char *other = ours == interfaces ? other_attention(pip, chosen) : NULL;
+    log_info("%s is met by the wheel that this manifest builds, with the interface of %s",
+             other ? str_format(pip->arena, "%s; that", other) : ours->package, ours->release);
+    if (ours != interfaces)
+        vec_push(pip->arena, &out->interfaces, ours->name);
 }
 
 /* A version among the user's requirements wins over the recipe's. An extension runs with the torch
@@ -399,7 +402,7 @@ static bool solve(struct pip *pip, struct lock_python *out, struct error *err)
         return false;
     vec_each (dist, &choices) {
         if (is_ours(pip, dist->name)) {
-            note_attention(pip, dist);
+            note_attention(pip, dist, out);
             continue;
         }
         if (!check_hashes(pip->manifest, dist, err))

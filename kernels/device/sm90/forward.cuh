@@ -1,0 +1,201 @@
+// What the two SM 9.0 forward kernels share: the tiles, and how the producers load them.
+#pragma once
+
+#include "../common/outputs.cuh"
+#include "queue.cuh"
+#include "tma.cuh"
+#include "wgmma.cuh"
+
+namespace fab
+{
+
+constexpr int ROW_GROUPS = TILE_M / FAB_WARPGROUP_ROWS;
+static_assert(!(FEATURES & FABATTN_FEATURE_PAGED) || (TILE_N & (TILE_N - 1)) == 0);
+
+using Rows = PackedRows<FAB_WARPGROUP_ROWS>;
+
+struct QueryWork : Work {
+    int query[ROW_GROUPS]; // the first of each 64 rows
+    Span blocks;           // of keys, taken last first
+    Descales descales;
+
+    // A sequence's spare rows go before its first, not after its last, since under a causal mask
+    // the first tile is the cheapest. They get queries past the end, which are read as zeros and
+    // never written. Likewise a tile with no keys takes a block past the end, and needs no path of
+    // its own.
+    FAB_DEVICE void lay_out(const fab_args &a)
+    {
+        const int each = Rows::query_count(a);
+        const unsigned needed = ceil_div(sequence.q_length, each);
+        const int first = row - (ROW_GROUPS - 1 - (needed - 1) % ROW_GROUPS) * each;
+        const Span seen = key_blocks(a, *this, first, ROW_GROUPS * each);
+        const int past = ceil_div(sequence.k_length, TILE_N);
+        blocks = seen.empty() ? Span{past, past + 1} : seen;
+        for (int i = 0; i < ROW_GROUPS; i++)
+            query[i] = first + i * each < 0 ? sequence.q_length : first + i * each;
+        if constexpr (IS_FP8)
+            descales = Descales::of(a, sequence.batch, unsigned(head) / a.group);
+    }
+
+    FAB_DEVICE Box query_box(const fab_args &a, const fab_tensor_map &map, int row_group) const
+    {
+        return Box::queries(map, sequence, head, query[row_group], Rows::query_count(a));
+    }
+};
+
+// What such a box brings to a tile.
+template <class Tile>
+FAB_DEVICE int query_bytes(const fab_args &a)
+{
+    return Rows::query_count(a) * (SPLITS ? a.pack : 1) * Tile::PITCH * Tile::PANELS;
+}
+
+// TMA never writes the rows after the last whole pack, and what they held could slow the softmax.
+FAB_DEVICE void clear_queries(uint32_t begin, uint32_t end)
+{
+    for (uint32_t at = begin + 16 * threadIdx.x; at < end; at += 16 * THREADS)
+        shared_object<uint4>(at) = {};
+    publish_to_async_units();
+}
+
+// Small pages are gathered with cp.async, by a whole warp. TMA needs one thread.
+FAB_DEVICE bool gathers(const fab_args &a)
+{
+    return has(FABATTN_FEATURE_PAGED) && a.gathers;
+}
+
+FAB_DEVICE int producer_lanes(const fab_args &a)
+{
+    return gathers(a) ? FAB_WARP : 1;
+}
+
+// wgmma may read what was gathered only after a fence. That would wait for a running product, so
+// one fence serves all the products of a step, after await() has waited for their operands.
+template <class Await>
+FAB_DEVICE void fence_gathered(const fab_args &a, Await await)
+{
+    if (gathers(a)) {
+        await();
+        publish_to_async_units();
+    }
+}
+
+// Some columns of K or V, block after block, as the items of a ring.
+template <class Tile, int DEPTH>
+struct KeyStream {
+    const fab_args &a;
+    const fabattn_tensor &tensor;
+    const fab_tensor_map &map;
+    Span columns;
+    Ring<DEPTH> &ring;
+    Tile buffers;
+    unsigned n = 0;
+
+    // Loads a tile's blocks.
+    FAB_DEVICE void operator()(const QueryWork &w)
+    {
+        const Sequence s = w.sequence;
+        const Span blocks = w.blocks;
+        const int kv_head = unsigned(w.head) / a.group;
+#pragma unroll 1
+        for (int key = (blocks.end - 1) * TILE_N; key >= blocks.begin * TILE_N; key -= TILE_N) {
+            if (gathers(a))
+                gather(s, kv_head, key);
+            else if (has(FABATTN_FEATURE_PAGED) && a.p.block_table)
+                feed_pages(s, kv_head, key);
+            else
+                Box::keys(map, s, kv_head, key).from(columns.begin).feed(ring, n, buffers);
+            n++;
+        }
+    }
+
+  private:
+    // A block is several boxes. Within a sequence none is clipped, and their pages are looked up
+    // together while the buffer is still in use.
+    FAB_DEVICE void feed_pages(const Sequence &s, int kv_head, int key) const
+    {
+        constexpr int MOST_BOXES = TILE_N / FAB_LEAST_BOX;
+        const Tile buffer = buffers[ring.buffer(n)];
+        const bool within = key > 0 && key + TILE_N <= s.k_length;
+        int offsets[MOST_BOXES];
+        FAB_UNROLL
+        for (int i = 0; i < MOST_BOXES; i++) {
+            if (!within || i * a.key_box >= TILE_N)
+                break;
+            const Sequence::Place place = s.place_in_pages(a, key + i * a.key_box);
+            offsets[i] = Box::offset_of(map, place.page, place.row);
+        }
+        Barrier &done = ring.acquire(n);
+        done.arrive_expecting(Tile::BYTES);
+        FAB_UNROLL
+        for (int i = 0; i < MOST_BOXES; i++) {
+            if (!within || i * a.key_box >= TILE_N)
+                break;
+            Box{&map, kv_head, 0, offsets[i], columns.begin}.load(buffer, done, i * a.key_box);
+        }
+#pragma unroll 1
+        for (int row = 0; !within && row < TILE_N; row += a.key_box)
+            Box::paged_keys(a, map, s, kv_head, key + row)
+                .from(columns.begin)
+                .load(buffer, done, row);
+    }
+
+    // Each lane looks up one key in every 32, and then eight lanes copy a row.
+    FAB_DEVICE void gather(const Sequence &s, int kv_head, int key) const
+    {
+        constexpr int ROUNDS = TILE_N / FAB_WARP;
+        unsigned offsets[ROUNDS];
+        FAB_UNROLL
+        for (int i = 0; i < ROUNDS; i++) {
+            const int mine = key + i * FAB_WARP + lane_id();
+            const auto place = mine < s.k_length ? s.place_in_pages(a, mine) : Sequence::Place{};
+            offsets[i] = Box::offset_of(map, place.page, place.row) - FAB_MAP_BIAS;
+        }
+        Barrier &done = ring.acquire(n);
+#pragma unroll 1
+        for (int row = 0; row < TILE_N; row += FAB_WARP) {
+            copy_rows({buffers[ring.buffer(n)].base + row * Tile::PITCH}, kv_head, offsets[0],
+                      s.k_length - key - row);
+            FAB_UNROLL
+            for (int i = 1; i < ROUNDS; i++)
+                offsets[i - 1] = offsets[i];
+        }
+        done.arrive_after_copies();
+    }
+
+    // Fills 32 rows, of which `count` are keys, from the offsets that the lanes hold.
+    FAB_DEVICE void copy_rows(Tile to, int kv_head, unsigned lane_offset, int count) const
+    {
+        constexpr int AT_ONCE = FAB_WARP / Tile::CHUNKS;
+        const int chunk = lane_id() % Tile::CHUNKS, first = lane_id() / Tile::CHUNKS;
+        const int column = columns.begin + 8 * chunk;
+        const auto origin =
+            reinterpret_cast<char *>(opaque(row_of(tensor, 0, 0, kv_head) + column));
+        unsigned offsets[Tile::CHUNKS];
+        FAB_UNROLL
+        for (int i = 0; i < Tile::CHUNKS; i++)
+            offsets[i] = __shfl_sync(ALL_LANES, lane_offset, i * AT_ONCE + first);
+        const int rows = unhoisted(count - first), room = unhoisted(columns.end - column);
+        const uint32_t even = unhoisted(to.at(first, chunk)), odd = to.at(first + AT_ONCE, chunk);
+        FAB_UNROLL
+        for (int i = 0; i < Tile::CHUNKS; i++) {
+            const char *const from = origin + uint64_t(offsets[i]) * map.unit_bytes;
+            FAB_UNROLL
+            for (int panel = 0; panel < Tile::PANELS; panel++)
+                copy_chunk((i % 2 ? odd : even) + i / 2 * 8 * Tile::PITCH +
+                               panel * Tile::PANEL_BYTES,
+                           from + panel * Tile::PITCH,
+                           i * AT_ONCE < rows && panel * Tile::PANEL_COLUMNS < room);
+        }
+    }
+};
+
+template <class Tile, int DEPTH>
+FAB_DEVICE KeyStream<Tile, DEPTH> key_stream(const fab_args &a, const fabattn_tensor &tensor,
+                                             const fab_tensor_map &map, Span columns,
+                                             Ring<DEPTH> &ring, Tile buffers)
+{
+    return {a, tensor, map, columns, ring, buffers};
+}
+
+} // namespace fab
