@@ -185,6 +185,20 @@ typedef struct fabattn_params {
 
     /* For FP8: q, k and v stand for themselves times these. */
     fabattn_descale q_descale, k_descale, v_descale;
+
+    /* An entry for each score, as (batch, seqlen_q, heads, seqlen_k) views in which a stride of 0
+     * broadcasts. A row starts on a 16-byte boundary, and can be read up to the next one past its
+     * end. Set them for fabattn_get_plan too. They go with neither varlen sequences, seqused_q, a
+     * KV cache, chunks, FP8 nor qv. With either, every row of q, k, v and dout must be finite.
+     *
+     * `bias`, in dtype, is added to the score last. -infinity hides a key, and so does bf16's
+     * lowest value. `mask` has a byte for each, and 0 hides the key; its strides are multiples of
+     * 16. Tiles that it hides wholly are skipped, except in a deterministic backward pass. */
+    fabattn_tensor bias, mask;
+    /* Backward, optional, and not with a softcap: floats in the same order, with any strides that
+     * are not negative. The gradient of `bias` is ADDED to them, so clear them first. A stride of 0
+     * sums over that dimension in no fixed order, and is refused in a deterministic run. */
+    fabattn_tensor dbias;
 } fabattn_params;
 
 #define FABATTN_PARAMS_INIT                                                                        \
@@ -227,7 +241,8 @@ enum fabattn_feature {
     FABATTN_FEATURE_PAGED = 1 << 4,
     FABATTN_FEATURE_SPLIT = 1 << 5, /* num_splits above 1 */
     FABATTN_FEATURE_CHUNK = 1 << 6,
-    FABATTN_FEATURE_LATENT = 1 << 7 /* qv; such a kernel takes no call without it */
+    FABATTN_FEATURE_LATENT = 1 << 7, /* qv; such a kernel takes no call without it */
+    FABATTN_FEATURE_BIAS = 1 << 8    /* bias, mask and dbias */
 };
 
 /* One compiled attention kernel. */
