@@ -6,7 +6,7 @@ TUNE = $(BUILD)/tune
 
 $(BUILD)/tests/unit/test_planner: \
 	$(call objects,$(addprefix kernels/host/,choose.c error.c params.c plan_backward.c \
-	plan_forward.c planner.c schedule.c variants.c))
+	plan_forward.c plan_mask.c planner.c schedule.c variants.c))
 
 .PHONY: tune
 

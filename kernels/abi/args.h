@@ -19,7 +19,10 @@ enum {
     /* Blocks of the setup kernel that list tiles: those of queries, and those of keys. */
     FAB_LISTING_BLOCKS = 2,
     /* Split-KV makes at most this many parts for each block that the GPU runs at once. */
-    FAB_MOST_PARTS_PER_WORKER = 6
+    FAB_MOST_PARTS_PER_WORKER = 6,
+    /* A mask is summed up in squares of this side, padded to a multiple of so many both ways. */
+    FAB_SQUARE = 32,
+    FAB_SQUARES_AT_ONCE = 4
 };
 
 /* n / d is (umulhi(n, magic) + n) >> shift, for n below 2^31. */
@@ -84,9 +87,23 @@ struct fab_query_space {
     int32_t vector_sums;    /* a thread's four values lie together */
 };
 
+/* What is made of a mask before the attention kernel runs (see device/common/masking.cuh). */
+struct fab_mask_space {
+    uint8_t *squares;
+    uint32_t *bits;         /* NULL if that kernel reads the mask itself */
+    int32_t *lists;         /* (batches, list_heads, tiles, list_room) */
+    int32_t batches, heads; /* 1 where the mask is broadcast */
+    int32_t down, across;   /* squares along the queries, and along the keys */
+    int32_t query_wrap;     /* the bits of a query's number that count: few if all rows are one */
+    int32_t sharing;        /* query heads to a list */
+    int32_t list_heads, tiles, tile_rows, list_room;
+    int32_t skips; /* 0: hidden blocks are listed too */
+};
+
 struct fab_args {
     /* The caller's, with scale and head_dim_v filled in, causal and the reach of a chunk folded
-     * into the window, and FAB_UNBOUNDED for an open side of it. Strides count 16-bit elements. */
+     * into the window, and FAB_UNBOUNDED for an open side of it. Strides count 16-bit elements,
+     * but for those of dbias. */
     fabattn_params p;
     struct fab_schedule query_tiles; /* of the forward kernel, or of `prepare` and `finish` */
     struct fab_schedule key_tiles;   /* of the backward kernel */
@@ -94,6 +111,7 @@ struct fab_args {
     int32_t backward;
     int32_t tile_m, tile_n; /* of the attention kernel */
     int32_t keeps_queries;  /* see Sequence::of */
+    int32_t keeps_keys;     /* likewise */
     int32_t group;          /* query heads per KV head */
     int32_t pack;           /* forward: query heads interleaved in the rows of one tile */
     int32_t query_parts;    /* backward: the factor of key_tiles.parts that does not cut heads */
@@ -104,11 +122,11 @@ struct fab_args {
     int32_t appended, turned;             /* rows times heads: of k_new, and of rotated_q */
     struct fab_divisor by_page_size, by_pack, by_chunk;
 
-    /* A score is q.k; or tanh(q.k * tanh_scale) with a softcap; and if bias_scale is not 0, that
-     * times bias_scale, less slope * slope_scale * distance. */
+    /* A score is q.k; or tanh(q.k * tanh_scale) with a softcap; and if alibi_scale is not 0, that
+     * times alibi_scale. Then (bias - slope * distance) * term_scale is added. */
     float tanh_scale;
-    float bias_scale; /* a signed power of two, so that it rounds nothing */
-    float slope_scale;
+    float alibi_scale; /* a signed power of two, so that it rounds nothing */
+    float term_scale;
     float exp_scale; /* positive; a score to a base-2 exponent */
 
     float keep_scale;       /* 1 / (probability that dropout keeps an entry) */
@@ -124,6 +142,7 @@ struct fab_args {
     int64_t partial_keys;
     fabattn_tensor rotated_q;
     struct fab_query_space dq;
+    struct fab_mask_space mask;
 };
 
 /* A CUtensorMap that lets TMA clip each box at the ends of its own sequence, wherever those are.
@@ -144,7 +163,7 @@ enum { FAB_MAP_BIAS = 1 << 27 };
 
 /* The second parameter of the kernels that use TMA. */
 struct fab_tensor_maps {
-    struct fab_tensor_map q, k, v, qv;
+    struct fab_tensor_map q, k, v, qv, bias;
     struct fab_tensor_map out; /* backward: dout */
 };
 

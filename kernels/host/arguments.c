@@ -23,10 +23,10 @@ static void fill_scales(struct fab_args *a, const fabattn_params *p)
     if (p->alibi_slopes || scale < 0) {
         int exponent = 0;
         const double mantissa = frexp(scale, &exponent);
-        a->bias_scale = ldexpf(scale < 0 ? -1 : 1, exponent);
+        a->alibi_scale = ldexpf(scale < 0 ? -1 : 1, exponent);
         scale = fabs(mantissa);
-        a->slope_scale = (float)(LOG2_E / scale);
     }
+    a->term_scale = (float)(LOG2_E / scale);
     a->exp_scale = (float)scale;
     a->tanh_scale = p->softcap > 0 ? p->scale / p->softcap : 0;
 }
@@ -52,6 +52,9 @@ static void place_regions(struct fab_args *a, const struct fab_plan *plan, void 
     a->dq.stats = fab_plan_region(plan, workspace, FAB_REGION_ROW_STATS);
     a->dq.sums = fab_plan_region(plan, workspace, FAB_REGION_DQ_SUMS);
     a->dq.turns = fab_plan_region(plan, workspace, FAB_REGION_DQ_TURNS);
+    a->mask.squares = fab_plan_region(plan, workspace, FAB_REGION_MASK_SQUARES);
+    a->mask.bits = fab_plan_region(plan, workspace, FAB_REGION_MASK_BITS);
+    a->mask.lists = fab_plan_region(plan, workspace, FAB_REGION_MASK_LISTS);
 }
 
 void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pass,
@@ -73,6 +76,7 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         /* Dropout counts queries as the backward pass does. */
         .keeps_queries =
             pass == FABATTN_FORWARD && fab_cached(p) && !fab_empty(p) && p->dropout_p == 0,
+        .keeps_keys = fab_biased(p),
         .group = p->heads / p->kv_heads,
         .pack = plan->pack,
         .query_parts = plan->query_parts,
@@ -89,6 +93,7 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         .partial_keys = fab_key_rows(p),
         .rotated_q = {NULL, p->cu_seqlens_q ? 0 : row * p->seqlen_q, row, p->head_dim},
         .dq = plan->dq,
+        .mask = plan->mask,
     };
     fill_scales(a, p);
     fill_dropout(a, p->dropout_p);

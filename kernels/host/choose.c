@@ -31,6 +31,8 @@ static unsigned needed_features(const fabattn_params *p, fabattn_pass pass)
         features |= FABATTN_FEATURE_DROPOUT;
     if (p->seqlen_new || p->rotary_dim || p->leftpad_k || p->cache_batch_idx)
         features |= FABATTN_FEATURE_CACHE;
+    if (fab_biased(p))
+        features |= FABATTN_FEATURE_BIAS;
     if (p->chunk)
         features |= FABATTN_FEATURE_CHUNK;
     if (p->qv.data)

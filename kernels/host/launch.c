@@ -75,6 +75,13 @@ static fabattn_status set_up(struct call *call)
     return run(call, FAB_VARIANT_setup, a->query_tiles.list || (a->tile_counter && !a->backward));
 }
 
+static fabattn_status read_mask(struct call *call)
+{
+    const struct fab_mask_space *m = &call->args.mask;
+    FAB_TRY(run_rows(call, FAB_VARIANT_pack_mask, fab_mask_squares(m) / FAB_SQUARES_AT_ONCE));
+    return run_rows(call, FAB_VARIANT_list_blocks, fab_mask_lists(m));
+}
+
 static fabattn_status combine(struct call *call)
 {
     const struct fab_args *a = &call->args;
@@ -120,6 +127,7 @@ static fabattn_status launch_in_context(struct call *call)
     const struct fab_shape *shape = &fab_variants[call->plan->variant].shape;
     if (fab_family_has(shape->family, FAB_TMA) && call->plan->blocks > 0)
         FAB_TRY(fab_tensor_maps_encode(&call->maps, &call->args, shape));
+    FAB_TRY(read_mask(call));
     return call->args.backward ? backward(call) : forward(call);
 }
 

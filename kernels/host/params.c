@@ -121,6 +121,27 @@ static fabattn_status check_cache(const fabattn_params *p, fabattn_pass pass)
     return FABATTN_OK;
 }
 
+static fabattn_status check_bias(const fabattn_params *p, fabattn_pass pass)
+{
+    REQUIRE(!fab_biased(p) || !(fab_varlen(p) || fab_cached(p) || p->seqused_q || p->chunk ||
+                                p->dtype == FABATTN_FP8 || p->qv.data),
+            "a bias or a mask cannot be used with varlen sequences, seqused_q, a KV cache, chunks, "
+            "FP8 or qv; put the lengths or the chunks in the mask");
+    if (pass == FABATTN_FORWARD || !p->dbias.data)
+        return FABATTN_OK;
+    const fabattn_tensor *t = &p->dbias;
+    REQUIRE(p->bias.data, "dbias is set, but bias is not");
+    REQUIRE(p->softcap == 0, "dbias cannot be used with a softcap");
+    REQUIRE((uintptr_t)t->data % sizeof(float) == 0, "dbias.data must be 4-byte aligned");
+    REQUIRE(t->batch_stride >= 0 && t->row_stride >= 0 && t->head_stride >= 0,
+            "a stride of dbias is negative");
+    REQUIRE(!p->deterministic || fab_empty(p) ||
+                ((t->batch_stride || p->batch == 1) && (t->row_stride || p->seqlen_q == 1) &&
+                 (t->head_stride || p->heads == 1)),
+            "a deterministic run cannot sum dbias over a stride of 0; give it whole, and sum it");
+    return FABATTN_OK;
+}
+
 static int32_t window_side(const fabattn_params *p, int32_t side)
 {
     const int32_t most = p->chunk ? p->chunk - 1 : FAB_UNBOUNDED;
@@ -136,6 +157,7 @@ fabattn_status fab_params_read(fabattn_params *p, const fabattn_params *given, f
     FAB_TRY(check_options(p));
     FAB_TRY(check_cache(p, pass));
     FAB_TRY(check_serving(p, pass));
+    FAB_TRY(check_bias(p, pass));
     if (p->head_dim_v == 0)
         p->head_dim_v = p->head_dim;
     if (p->scale == 0)
@@ -213,6 +235,7 @@ fabattn_status fab_params_bind(fabattn_params *p, fabattn_pass pass)
         {"k_new", &p->k_new, &added, true},
         {"v_new", &p->v_new, &added, true},
         {"qv", &p->qv, &queries, p->qv.data},
+        {"bias", &p->bias, &queries, p->bias.data},
         {"dout", &p->dout, &queries, backward},
         {"dq", &p->dq, &queries, backward},
         {"dk", &p->dk, &keys, backward},
@@ -222,6 +245,8 @@ fabattn_status fab_params_bind(fabattn_params *p, fabattn_pass pass)
         if (tensors[i].used)
             FAB_TRY(bind_tensor(tensors[i].name, tensors[i].tensor, *tensors[i].extents,
                                 tensors[i].tensor == &p->out ? 1 : fab_per_element(p)));
+    if (p->mask.data)
+        FAB_TRY(bind_tensor("mask", &p->mask, queries, 2));
     REQUIRE(p->lse || fab_query_rows(p) == 0 || !(backward || p->probabilities),
             "lse is NULL; the backward pass and `probabilities` need it");
     REQUIRE(!backward || !p->dsinks || (p->sinks && (p->softmax_d || fab_query_rows(p) == 0)),

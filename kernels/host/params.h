@@ -61,6 +61,11 @@ static inline bool fab_serving(const fabattn_params *p)
     return fab_cached(p) || fab_key_rows(p) >= 2 * fab_query_rows(p);
 }
 
+static inline bool fab_biased(const fabattn_params *p)
+{
+    return p->bias.data || p->mask.data;
+}
+
 /* Whether there is a causal mask or a window, which makes tiles unequal. */
 static inline bool fab_banded(const fabattn_params *p)
 {

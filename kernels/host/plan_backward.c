@@ -104,7 +104,9 @@ static fabattn_status plan_query_space(struct fab_plan *plan, const fabattn_para
     const int64_t summing = p->cu_seqlens_k ? fab_min(p->batch, keys / shape->tile_n) : p->batch;
     const bool has_sums = rows > 0 && keys > shape->tile_n;
     const bool long_rows = !fab_unequal_tiles(p) && keys >= FINISH_APART_KEYS;
-    const bool in_turns = has_sums && ((persistent && !long_rows) || p->deterministic);
+    /* Under a mask, no tile of keys knows whether it is the first or the last to add. */
+    const bool in_turns =
+        has_sums && ((persistent && !long_rows && !p->mask.data) || p->deterministic);
 
     const int64_t stats = rows > 0 ? (rows + INT64_C(3) * p->batch) / 4 + 1 : 0;
     const int64_t sums = has_sums ? rows / FAB_WARP_ROWS + summing + 1 : 0;

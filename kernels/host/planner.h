@@ -18,6 +18,9 @@ enum fab_region {
     FAB_REGION_ROW_STATS,
     FAB_REGION_DQ_SUMS,
     FAB_REGION_DQ_TURNS,
+    FAB_REGION_MASK_SQUARES,
+    FAB_REGION_MASK_BITS,
+    FAB_REGION_MASK_LISTS,
     FAB_REGION_COUNT
 };
 
@@ -30,6 +33,7 @@ struct fab_plan {
     struct fab_schedule query_tiles, key_tiles;
     struct fab_split split;
     struct fab_query_space dq;
+    struct fab_mask_space mask;
     int pack, query_parts, walk_period;
 
     int most_parts;                          /* that any tile is cut into */
@@ -47,6 +51,19 @@ fabattn_status fab_plan_forward(struct fab_plan *plan, const fabattn_params *p,
                                 const struct fab_gpu *gpu, enum fab_budget budget);
 fabattn_status fab_plan_backward(struct fab_plan *plan, const fabattn_params *p,
                                  const struct fab_gpu *gpu);
+
+/* Its last step, once the tiles are known. */
+fabattn_status fab_plan_mask(struct fab_plan *plan, const fabattn_params *p, fabattn_pass pass);
+
+static inline int64_t fab_mask_squares(const struct fab_mask_space *m)
+{
+    return (int64_t)m->batches * m->heads * m->down * m->across;
+}
+
+static inline int64_t fab_mask_lists(const struct fab_mask_space *m)
+{
+    return (int64_t)m->batches * m->list_heads * m->tiles;
+}
 
 /* Where a region lies in `workspace`, or NULL if the plan does not use it. */
 void *fab_plan_region(const struct fab_plan *plan, void *workspace, enum fab_region region);

@@ -66,6 +66,8 @@ fabattn_status fab_tensor_maps_encode(struct fab_tensor_maps *maps, const struct
     FAB_TRY(encode(&maps->v, &p->v, a->value_elements, keys));
     if (p->qv.data)
         FAB_TRY(encode(&maps->qv, &p->qv, p->head_dim_v, queries));
+    if (p->bias.data)
+        FAB_TRY(encode(&maps->bias, &p->bias, p->seqlen_k, queries));
     if (shape->features & FABATTN_FEATURE_SPLIT) /* it writes from registers */
         return FABATTN_OK;
     if (!a->backward) {

@@ -4,6 +4,7 @@
 // in the workspace.
 #pragma once
 
+#include "bias.cuh"
 #include "partial.cuh"
 #include "query_rows.cuh"
 
@@ -13,6 +14,7 @@ namespace fab
 // A tile of queries, as a tile of keys meets it.
 struct Visit {
     int head, block;
+    bool holed; // the mask may hide some of it
 };
 
 // The tiles of queries that a tile of keys meets, in its part of the heads and of the queries.
@@ -23,23 +25,26 @@ struct Visit {
 // Under a window, each starts at the end of a walk_period and wraps round, which does the same.
 struct QueryRange {
     static constexpr int NO_BLOCK = -1;
-    Span blocks, heads;
+    Span blocks, heads; // the first are places in the list
     int first_block;
+    BlockList list;
 
     static FAB_DEVICE QueryRange of(const fab_args &a, const Work &w)
     {
         const Sequence &s = w.sequence;
         Span blocks = s.band(a).transposed().span(w.row, TILE_N).blocks(TILE_M);
         Span heads = {w.head * a.group, (w.head + 1) * a.group};
+        const BlockList list = BlockList::of(a, s.batch, heads.begin, w.row);
+        blocks = list.places(a, blocks);
         if (w.parts > 1) {
-            const Span all = {0, ceil_div(s.q_length, TILE_M)};
+            const Span all = list.places(a, {0, ceil_div(s.q_length, TILE_M)});
             blocks = blocks.within(all.part(w.part % a.query_parts, a.query_parts));
             heads = heads.part(w.part / a.query_parts, w.parts / a.query_parts);
         }
         int first = blocks.end - 1 - blocks.end % a.walk_period;
         if (first < blocks.begin)
             first = blocks.end - 1;
-        return {blocks, heads, blocks.size() > 0 ? first : NO_BLOCK};
+        return {blocks, heads, blocks.size() > 0 ? first : NO_BLOCK, list};
     }
 };
 
@@ -48,23 +53,34 @@ template <class Range>
 class Walk : public Visit
 {
   public:
-    FAB_DEVICE Walk(const fab_args &a, const Work &w) : Walk(QueryRange::of(a, w)) {}
-    FAB_DEVICE explicit Walk(Range all) : Visit{all.heads.begin, all.first_block}, range(all) {}
+    FAB_DEVICE Walk(const fab_args &args, const Work &w) : Walk(args, QueryRange::of(args, w)) {}
+    FAB_DEVICE Walk(const fab_args &args, Range all) : Visit{all.heads.begin}, a(args), range(all)
+    {
+        go_to(range.first_block);
+    }
 
-    FAB_DEVICE bool done() const { return block == QueryRange::NO_BLOCK; }
+    FAB_DEVICE bool done() const { return place == QueryRange::NO_BLOCK; }
 
     FAB_DEVICE void advance()
     {
         if (++head < range.heads.end)
             return;
         head = range.heads.begin;
-        block = (block == range.blocks.begin ? range.blocks.end : block) - 1;
-        if (block == range.first_block)
-            block = QueryRange::NO_BLOCK;
+        const int next = (place == range.blocks.begin ? range.blocks.end : place) - 1;
+        go_to(next == range.first_block ? QueryRange::NO_BLOCK : next);
     }
 
   private:
+    const fab_args &a;
     Range range;
+    int place;
+
+    FAB_DEVICE void go_to(int next)
+    {
+        const ListedBlock listed = range.list.at(a, place = next);
+        block = listed.block;
+        holed = listed.holed;
+    }
 };
 
 using QueryWalk = Walk<QueryRange>;

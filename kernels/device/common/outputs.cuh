@@ -4,6 +4,7 @@
 // and V are read once for them all.
 #pragma once
 
+#include "bias.cuh"
 #include "partial.cuh"
 #include "scores.cuh"
 #include "sinks.cuh"
@@ -122,10 +123,10 @@ struct PackedRows {
     }
 };
 
-// The blocks of keys that `count` queries from `query` see, in this tile's part.
-FAB_DEVICE Span key_blocks(const fab_args &a, const Work &w, int query, int count)
+// The places of the blocks of keys that `count` queries from `query` see, in this tile's part.
+FAB_DEVICE Span key_blocks(const fab_args &a, const Work &w, BlockList list, int query, int count)
 {
-    const Span blocks = w.sequence.band(a).span(query, count).blocks(TILE_N);
+    const Span blocks = list.places(a, w.sequence.band(a).span(query, count).blocks(TILE_N));
     return SPLITS && w.parts > 1 ? blocks.part(w.part, w.parts) : blocks;
 }
 

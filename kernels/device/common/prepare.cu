@@ -72,7 +72,7 @@ class Prepare
         for (int half = 0; half < 2; half++) {
             const float sum = quad_sum(delta[half]);
             if (real(half))
-                stats[half] = {lse[half] * LOG2_E, sum};
+                stats[half] = {lse[half] == -INF ? INF : lse[half] * LOG2_E, sum};
         }
     }
 
@@ -115,7 +115,7 @@ class Prepare
             const float mean = quad_sum(sum[half]) / total.sum * end.share;
             // Ring attention passes the `out` and `lse` of more keys than it gives; those stand.
             const float gap = fabsf(end.lse - lse[half]);
-            if (!doubtful(half) || !(gap <= fmaxf(0x1p-12f, 0x1p-22f * fabsf(lse[half]))))
+            if (!doubtful(half) || total.sum == 0 || !(gap <= fmaxf(0x1p-12f, 0x1p-22f * fabsf(lse[half]))))
                 continue;
             stats[half].delta = mean * a.keep_scale;
             if (large(half)) {

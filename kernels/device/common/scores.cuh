@@ -51,7 +51,7 @@ struct Alibi {
     static FAB_DEVICE Alibi of(const fab_args &a, const Sequence &s, int query, int head)
     {
         const float *slopes = has(FABATTN_FEATURE_ALIBI) ? a.p.alibi_slopes : nullptr;
-        return {slopes ? slopes[s.batch * a.p.alibi_batch_stride + head] * a.slope_scale : 0,
+        return {slopes ? slopes[s.batch * a.p.alibi_batch_stride + head] * a.term_scale : 0,
                 query + s.k_length - s.q_length};
     }
 };
@@ -61,11 +61,11 @@ template <int COLUMNS>
 FAB_DEVICE void apply_alibi(const fab_args &a, const Alibi (&alibi)[2], Fragment<COLUMNS> &scores,
                             int first_key)
 {
-    if (has(FABATTN_FEATURE_ALIBI) && a.bias_scale != 0)
+    if (has(FABATTN_FEATURE_ALIBI) && a.alibi_scale != 0)
         scores.each([&](float &score, int half, int column) {
             // `column` is a constant, so a row needs one conversion.
             const float origin = float(alibi[half].position - first_key - fragment_column());
-            score = fmaf(-alibi[half].slope, fabsf(origin - float(column)), score * a.bias_scale);
+            score = fmaf(-alibi[half].slope, fabsf(origin - float(column)), score * a.alibi_scale);
         });
 }
 

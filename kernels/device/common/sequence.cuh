@@ -67,14 +67,15 @@ struct Sequence {
     // Less the first queries if they see no key, and the first keys if no query sees them; the band
     // leaves no others out. So no kernel reads them, and none meets a row or a column that is
     // wholly masked. The setup kernel writes their results. A forward pass over a cache keeps all
-    // its queries, so that decoding needs no such kernel.
+    // its queries, so that decoding needs no such kernel. A bias or a mask keeps all the keys, so
+    // that its rows stay aligned.
     static FAB_DEVICE Sequence of(const fab_args &a, int batch)
     {
         Sequence s = whole(a, batch);
         const Band band = s.band(a);
         const int blind = s.k_length == 0 ? s.q_length : max(-band.high, 0);
         const int unseen = has(FABATTN_FEATURE_CHUNK) ? band.span(0).begin : max(band.low, 0);
-        s.skip_keys(s.q_length == 0 ? s.k_length : unseen);
+        s.skip_keys(s.q_length == 0 ? s.k_length : a.keeps_keys ? 0 : unseen);
         if (!a.keeps_queries) {
             s.q_start += blind;
             s.q_length -= blind;

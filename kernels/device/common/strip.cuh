@@ -3,6 +3,7 @@
 // bits.
 #pragma once
 
+#include "bias.cuh"
 #include "scores.cuh"
 
 namespace fab
@@ -32,6 +33,9 @@ class Strip
             Block scores = product(a.p.q, a.p.k, a.p.head_dim, key);
             apply_softcap(a, scores);
             apply_alibi(a, alibi, scores, key);
+            apply_bias_and_mask(a, s, scores, key, has_mask(a), [&](int half) {
+                return QueryHead{query + fragment_row(half), head};
+            });
             RowMask::of(band, query).cut(scores, key);
             f(scores, key);
         }

@@ -173,7 +173,7 @@ class Backward
 
     FAB_DEVICE void run()
     {
-        TaskWalk walk(task.range);
+        TaskWalk walk(a, task.range);
         if (!walk.done()) {
             fetch_keys(k_smem, a.p.k, a.p.head_dim);
             fetch_keys(v_smem, a.p.v, a.p.head_dim_v);
@@ -334,6 +334,8 @@ class Backward
         for (int strip = 0; strip < ScorePiece::STRIPS; strip++) {
             to_score_gradients(dp_reg[strip], weights[strip], stats.down(16 * strip));
             store_scores(ds_smem, dp_reg[strip], scores.row + 16 * strip, scores.column);
+            if (wants_dbias(a) && warp_id() < ScorePiece::COUNT)
+                add_dbias(dp_reg[strip], visit, scores.row + 16 * strip);
         }
     }
 
@@ -349,6 +351,9 @@ class Backward
         const Alibi alibi[2] = {Alibi::of(a, s, query + fragment_row(0), visit.head),
                                 Alibi::of(a, s, query + fragment_row(1), visit.head)};
         apply_alibi(a, alibi, p_reg, key);
+        apply_bias_and_mask(a, s, p_reg, key, visit.holed, [&](int half) {
+            return QueryHead{query + fragment_row(half), visit.head};
+        });
         if (special.any) {
             if (special.shifted) {
                 const float shift[2] = {shift_of(visit.head, query + fragment_row(0)),
@@ -386,6 +391,19 @@ class Backward
             }
             dp = weight * (dp - row_delta[i / 2 % 2]);
         }
+    }
+
+    FAB_DEVICE void add_dbias(Scores &ds_reg, const Visit &visit, int row) const
+    {
+        const int query = visit.block * TILE_M + row + fragment_row(0);
+        const int key = w.row + scores.column + fragment_column();
+        float *const sums[2] = {dbias_at(a, s, visit.head, query, key),
+                                dbias_at(a, s, visit.head, query + 8, key)};
+        const int room[2] = {query < s.q_length ? s.k_length - key : 0,
+                             query + 8 < s.q_length ? s.k_length - key : 0};
+        ds_reg.each([&](float ds, int half, int column) {
+            add_to_dbias(sums[half] + column, ds, column < room[half]);
+        });
     }
 
     FAB_DEVICE void add_dq(const Visit &visit) const

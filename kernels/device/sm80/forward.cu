@@ -38,7 +38,7 @@ class Forward
     {
         const Band band = s.band(a);
         const Span mine = rows.queries(warp_row, 16 * STRIPS);
-        blocks = key_blocks(a, w, w.row, rows.query_count(a));
+        blocks = key_blocks(a, w, list, w.row, rows.query_count(a));
         seen = band.span(mine.begin, mine.size()).blocks(TILE_N);
         unmasked = band.whole_blocks(mine.begin, mine.size(), TILE_N);
         FAB_UNROLL
@@ -84,7 +84,8 @@ class Forward
     const int kv_head, warp_row, warp_column;
     const QueryTile q_smem = {shared_base()};
     const KeyTile k_smem = {q_smem[1].base}, v_smem = k_smem[STAGES];
-    Span blocks;         // of keys
+    const BlockList list = BlockList::of(a, s.batch, w.head, w.row);
+    Span blocks;         // of keys, as places in that list
     Span seen, unmasked; // those that this warp sees at all, and whole
     Alibi alibi[STRIPS][2];
     const Dropout dropout = Dropout::of(a).stream(s.batch, w.head); // with it, no heads are packed
@@ -92,7 +93,8 @@ class Forward
     PackedFragment<HEAD_DIM> q_reg[STRIPS];
     Fragment<COLUMNS> o_reg[STRIPS];
 
-    FAB_DEVICE int block_at(int step) const { return blocks.end - 1 - step; }
+    FAB_DEVICE ListedBlock listed(int step) const { return list.at(a, blocks.end - 1 - step); }
+    FAB_DEVICE int block_at(int step) const { return listed(step).block; }
     FAB_DEVICE int first_key(int step) const { return block_at(step) * TILE_N; }
 
     // Starts one group of copies: the block of K or V that `step` will use, if there is one.
@@ -141,6 +143,11 @@ class Forward
         for (int strip = 0; strip < STRIPS; strip++) {
             apply_softcap(a, s_reg[strip]);
             apply_alibi(a, alibi[strip], s_reg[strip], first_key(step));
+            apply_bias_and_mask(
+                a, s, s_reg[strip], first_key(step), listed(step).holed, [&](int half) {
+                    const int row = unhoisted(warp_row) + 16 * strip + fragment_row(half);
+                    return QueryHead{rows.query(row), rows.head_in_bounds(row)};
+                });
             if (!unmasked.contains(block_at(step)))
                 rows.mask(unhoisted(warp_row) + 16 * strip).cut(s_reg[strip], first_key(step));
             float factor[2];

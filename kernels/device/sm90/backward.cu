@@ -14,7 +14,7 @@ namespace
 {
 
 constexpr bool HOLD_KV = (OPTIONS & FAB_HOLD) != 0;
-static_assert(!ROUNDED_P || FEATURES == 0);
+static_assert(!ROUNDED_P || (FEATURES & ~FAB_BIAS) == 0);
 static_assert(TILE_N == CONSUMERS * FAB_WARPGROUP_ROWS);
 
 // A warpgroup writes step n's dS' once it has seen the other's of step n - 1. The other may then
@@ -155,11 +155,13 @@ class Consumer
 
         control.queries.wait(n);
         ScoreGradients gradients(a, control.stats[stage]);
+        Terms terms = smem.fetch_terms(a, keys, visit, n, warpgroup, warp_row);
         start_scores(s_reg, k_reg, smem.k, q);
         if constexpr (!LATE_DP)
             start_scores(dp_reg, v_reg, smem.v, dout);
         gradients.draw(dropout, keys, visit);
         await_products<LATE_DP ? 0 : 1>(s_reg);
+        terms.apply(s_reg);
         gradients.weigh(s_reg, keys, visit.block, p_reg);
         gradients.load_deltas();
         start_product<Into::SUM>(dv_reg, p_reg, operand<Major::MN>(dout));
@@ -178,6 +180,7 @@ class Consumer
         // wait for a drain, and does better under the product for dQ.
         if constexpr (!STAGES_IN_PLACE || FIRST)
             publish<FIRST>(ds_reg);
+        add_dbias(a, keys, visit, ds_reg);
         const auto end_step = [&](auto pending) {
             if constexpr (STAGES_IN_PLACE && !FIRST)
                 publish<FIRST>(ds_reg);

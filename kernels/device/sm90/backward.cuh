@@ -7,6 +7,7 @@
 
 #include "query_gradient.cuh"
 #include "score_gradients.cuh"
+#include "score_terms.cuh"
 #include "wgmma.cuh"
 
 namespace fab
@@ -17,9 +18,14 @@ using OutputTile = SharedTile<TILE_M, HEAD_DIM_V>;
 using KeyTile = SharedTile<TILE_N, HEAD_DIM>;
 using ValueTile = SharedTile<TILE_N, HEAD_DIM_V>;
 using ScoreTile = SharedTile<TILE_N, TILE_M>;
+using BiasTile = SharedTile<TILE_M, FAB_WARPGROUP_ROWS>;
+using Terms = ScoreTerms<Major::MN, TILE_M>;
 
-constexpr int INPUT_BYTES =
-    KeyTile::BYTES + ValueTile::BYTES + STAGES * (QueryTile::BYTES + OutputTile::BYTES);
+// Each 64 keys have their own ring of the bias.
+constexpr int KEY_GROUPS = TILE_N / FAB_WARPGROUP_ROWS, BIAS_STAGES = HEAD_DIM <= 64 ? STAGES : 1;
+constexpr int BIAS_TILES = BIASED ? KEY_GROUPS * BIAS_STAGES : 0;
+constexpr int INPUT_BYTES = KeyTile::BYTES + ValueTile::BYTES + BIAS_TILES * BiasTile::BYTES +
+                            STAGES * (QueryTile::BYTES + OutputTile::BYTES);
 
 // What rows past the end of a sequence get.
 __device__ TileStats no_stats;
@@ -32,6 +38,7 @@ struct BackwardControl {
     Ring<1> k, v;
     Ring<STAGES> queries;
     Signals signals;
+    Ring<BIAS_STAGES> bias[KEY_GROUPS];
 };
 
 // The shared memory of a kernel that keeps SCRATCH bytes for itself, and has `Signals` about them.
@@ -45,7 +52,8 @@ struct BackwardShared {
     const ValueTile v = {k[1].base};
     const QueryTile q = {v[1].base};
     const OutputTile dout = {q[STAGES].base};
-    const uint32_t scratch = dout[STAGES].base;
+    const BiasTile bias = {dout[STAGES].base};
+    const uint32_t scratch = bias[BIAS_TILES].base;
     Control &control = shared_object<Control>(scratch + SCRATCH);
 
     FAB_DEVICE void init() const
@@ -56,6 +64,19 @@ struct BackwardShared {
         control.v.init(CONSUMER_THREADS);
         control.queries.init(CONSUMER_THREADS);
         control.signals.init();
+        for (int i = 0; BIASED && i < KEY_GROUPS; i++)
+            control.bias[i].init(WARPGROUP_THREADS);
+    }
+
+    // A warp's bias and mask for step n.
+    FAB_DEVICE Terms fetch_terms(const fab_args &a, const KeyRows &keys, const Visit &visit,
+                                 unsigned n, int key_group, int warp_row) const
+    {
+        Terms terms(a);
+        terms.fetch_mask(visit.holed, keys.w.sequence.batch, visit.head, keys.key,
+                         visit.block * TILE_M);
+        terms.fetch_bias(control.bias[key_group], n, bias[key_group * BIAS_STAGES], warp_row);
+        return terms;
     }
 
     // STAGED and send(warpgroup, share, n) are as for ShareQueue::forward.
@@ -68,8 +89,11 @@ struct BackwardShared {
             control.tiles.template lead<Axis::KEYS>(
                 a, [](Work &) {},
                 [&](const Work &w) {
-                    for (QueryWalk walk(a, w); !walk.done(); walk.advance())
-                        load_queries(a, maps, w.sequence, walk, n++);
+                    for (QueryWalk walk(a, w); !walk.done(); walk.advance(), n++) {
+                        load_queries(a, maps, w.sequence, walk, n);
+                        if (has_bias(a))
+                            load_bias(maps, w, walk, n);
+                    }
                 });
         } else if (warp == 1) {
             unsigned shares = 0;
@@ -102,6 +126,14 @@ struct BackwardShared {
         copy_bytes(stats, stats_at(a, s, visit.head, query), real, done);
         if (real < sizeof(TileStats))
             copy_bytes(stats + real, &no_stats, sizeof(TileStats) - real, done);
+    }
+
+    FAB_DEVICE void load_bias(const fab_tensor_maps &maps, const Work &w, const Visit &visit,
+                              unsigned n) const
+    {
+        const Box box = Box::queries(maps.bias, w.sequence, visit.head, visit.block * TILE_M, TILE_M);
+        for (int i = 0; i < KEY_GROUPS; i++)
+            box.from(w.row + i * FAB_WARPGROUP_ROWS).feed(control.bias[i], n, bias[i * BIAS_STAGES]);
     }
 
     FAB_DEVICE void load_keys(const fab_tensor_maps &maps, const Work &w, unsigned n) const

@@ -57,6 +57,8 @@ class Consumer
                     sweep_keys(w, walk);
                 control.k.release(loads++);
             }
+            if constexpr (WHICH == Gradient::V)
+                sum_reg.scale_rows({P_UNSCALE, P_UNSCALE});
             store_key_gradient(a, w, WHICH, sum_reg, warp_row, 0);
             control.tiles.release(tile);
         }
@@ -79,11 +81,11 @@ class Consumer
     {
         const KeyRows keys(a, w, warp_row);
         control.v.release(loads);
-        start_dv(keys, walk.block);
+        start_dv(keys, walk);
         await_products<0>(sum_reg);
         control.queries.release(n++);
         for (walk.advance(); !walk.done(); walk.advance()) {
-            start_dv(keys, walk.block);
+            start_dv(keys, walk);
             finish_step(w, n - 1);
         }
         Fragment<DQ_COLUMNS> dq_reg;
@@ -93,8 +95,9 @@ class Consumer
 
     FAB_DEVICE void sweep_keys(const Work &w, QueryWalk walk)
     {
+        const KeyRows keys(a, w, warp_row);
         for (; !walk.done(); walk.advance()) {
-            start_dk();
+            start_dk(keys, walk);
             finish_step(w, n);
         }
         control.v.release(loads);
@@ -108,17 +111,19 @@ class Consumer
                                                             16 * (i * WARPGROUP_THREADS + thread));
     }
 
-    FAB_DEVICE void start_dv(const KeyRows &keys, int block)
+    FAB_DEVICE void start_dv(const KeyRows &keys, const Visit &visit)
     {
         const int stage = control.queries.buffer(n);
         Scores s_reg;
         PackedScores p_reg;
         control.queries.wait(n);
         const ScoreGradients gradients(a, control.stats[stage]);
+        Terms terms = smem.fetch_terms(a, keys, visit, n, 0, warp_row);
         start_product<Into::FRESH>(s_reg, operand<Major::K>(smem.k),
                                    operand<Major::K>(smem.q[stage]));
         await_products<0>(s_reg);
-        gradients.weigh(s_reg, keys, block, p_reg);
+        terms.apply(s_reg);
+        gradients.weigh(s_reg, keys, visit.block, p_reg);
         start_product<Into::SUM>(sum_reg, p_reg, operand<Major::MN>(smem.dout[stage]));
         if (n > 0)
             control.signals.ds.wait(n - 1); // the last weights have been taken
@@ -142,7 +147,7 @@ class Consumer
         control.signals.weights[n].arrive();
     }
 
-    FAB_DEVICE void start_dk()
+    FAB_DEVICE void start_dk(const KeyRows &keys, const Visit &visit)
     {
         const int stage = control.queries.buffer(n);
         Scores dp_reg;
@@ -163,6 +168,7 @@ class Consumer
         store_rows(ds_smem[n % DS_BUFFERS], warp_row, ds_reg);
         publish_to_async_units();
         control.signals.ds[n].arrive();
+        add_dbias(a, keys, visit, ds_reg);
     }
 
     FAB_DEVICE void start_dq(Fragment<DQ_COLUMNS> &dq_reg, unsigned which) const

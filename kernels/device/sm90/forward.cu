@@ -12,6 +12,7 @@
 // For FP8, one more warpgroup stands between the producer of V and the consumers (see widen.cuh).
 #include "../common/dropout.cuh"
 #include "forward.cuh"
+#include "score_terms.cuh"
 #include "widen.cuh"
 
 using namespace fab;
@@ -32,12 +33,16 @@ using QueryTile = SharedTile<FAB_WARPGROUP_ROWS, HEAD_DIM / PER_ELEMENT>;
 using KeyTile = SharedTile<TILE_N, HEAD_DIM / PER_ELEMENT>;
 using StoredValueTile = SharedTile<TILE_N, HEAD_DIM_V / PER_ELEMENT>;
 using ValueTile = SharedTile<TILE_N, HEAD_DIM_V>;
+using BiasTile = SharedTile<FAB_WARPGROUP_ROWS, TILE_N>;
+constexpr int BIAS_STAGES = HEAD_DIM <= 64 ? 2 : 1; // for each warpgroup
+constexpr int BIAS_TILES = BIASED ? CONSUMERS * BIAS_STAGES : 0;
 
 struct Control {
     WorkQueue<QueryWork> tiles;
     Ring<1> q[CONSUMERS];
     Ring<STAGES> k, stored_v;
     Ring<IS_FP8 ? WIDENED_STAGES : 1> widened_v;
+    Ring<BIAS_STAGES> bias[CONSUMERS];
 
     // What the consumers read.
     FAB_DEVICE auto &v()
@@ -52,7 +57,7 @@ struct Control {
 // Each warp stages its output for TMA, two panels at a time if there is room. Packed heads do not
 // fill whole boxes, so they go straight from registers.
 constexpr int INPUT_BYTES = CONSUMERS * QueryTile::BYTES + WIDENED_STAGES * ValueTile::BYTES +
-                            STAGES * (KeyTile::BYTES + StoredValueTile::BYTES);
+                            STAGES * (KeyTile::BYTES + StoredValueTile::BYTES) + BIAS_TILES * BiasTile::BYTES;
 constexpr int STAGING_ROOM = SHARED_BYTES - INPUT_BYTES - int(sizeof(Control));
 constexpr int TWO_PANELS = HEAD_DIM_V < 128 ? HEAD_DIM_V : 128;
 constexpr bool STAGES_TWO_PANELS =
@@ -69,7 +74,8 @@ struct Shared {
     const KeyTile k = {q[CONSUMERS].base};
     const StoredValueTile stored_v = {k[STAGES].base};
     const ValueTile v = {stored_v[IS_FP8 ? STAGES : 0].base};
-    const OutputTile out = {v[IS_FP8 ? WIDENED_STAGES : STAGES].base};
+    const BiasTile bias = {v[IS_FP8 ? WIDENED_STAGES : STAGES].base};
+    const OutputTile out = {bias[BIAS_TILES].base};
     Control &control = shared_object<Control>(out.base + STAGING_BYTES);
 };
 
@@ -81,6 +87,21 @@ FAB_DEVICE void load_queries(const fab_args &a, const QueryWork &w, const fab_te
         w.query_box(a, map, i).prefetch(smem.q);
     for (int i = 0; i < CONSUMERS; i++)
         w.query_box(a, map, i).feed(smem.control.q[i], n, smem.q[i], query_bytes<QueryTile>(a));
+}
+
+// It is seldom in L2 as K and V are, so it is asked for before its buffer is free.
+FAB_DEVICE void load_bias(const fab_args &a, const QueryWork &w, const fab_tensor_map &map,
+                          unsigned &n)
+{
+    const Shared smem;
+#pragma unroll 1
+    for (int place = w.blocks.end - 1; place >= w.blocks.begin; place--, n++) {
+        const int key = w.list.at(a, place).block * TILE_N;
+        for (int i = 0; i < CONSUMERS; i++)
+            w.query_box(a, map, i).from(key).prefetch(smem.bias);
+        for (int i = 0; i < CONSUMERS; i++)
+            w.query_box(a, map, i).from(key).feed(smem.control.bias[i], n, smem.bias[i * BIAS_STAGES]);
+    }
 }
 
 FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp)
@@ -97,6 +118,8 @@ FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp
             key_stream(a, a.p.v, maps.v, {0, a.value_elements}, control.stored_v, smem.stored_v));
     else if (warp == 2 && lane_id() == 0)
         control.tiles.follow([&](const QueryWork &w) { load_queries(a, w, maps.q, n++); });
+    else if (has_bias(a))
+        control.tiles.follow([&](const QueryWork &w) { load_bias(a, w, maps.bias, n); });
 }
 
 template <class Wide>
@@ -140,8 +163,8 @@ class Consumer
         begin_output();
 
         for (;;) {
-            while (block > first_block) {
-                block--;
+            while (place > first_place) {
+                place--;
                 step(false);
             }
             const OnlineSoftmax finished = softmax;
@@ -168,13 +191,15 @@ class Consumer
     Control &control = smem.control;
     unsigned tile = 0; // counts this block's tiles
     unsigned n = 0;    // counts its blocks of keys
-    int block, first_block;
+    int place, first_place; // in the tile's list
+    int block;
     Span unmasked; // blocks of keys
     OnlineSoftmax softmax;
     float factor[2];
     float exp_scale = a.exp_scale;
     const Dropout dropout = Dropout::of(a);
     PackedFragment<QueryTile::COLUMNS> q_reg;
+    ScoreTerms<Major::K, TILE_N> terms{a};
     Fragment<TILE_N> s_reg;
     PackedFragment<TILE_N> p_reg;
     Fragment<HEAD_DIM_V> o_reg;
@@ -199,8 +224,8 @@ class Consumer
     {
         const QueryWork &w = control.tiles[tile];
         const Span blocks = w.blocks, mine = rows_of(w).queries(warp_row, FAB_WARP_ROWS);
-        block = blocks.end - 1;
-        first_block = blocks.begin;
+        place = blocks.end - 1;
+        first_place = blocks.begin;
         unmasked = w.sequence.band(a).whole_blocks(mine.begin, mine.size(), TILE_N);
         softmax = {};
         if constexpr (IS_FP8)
@@ -213,6 +238,11 @@ class Consumer
     FAB_DEVICE void start_scores()
     {
         const auto keys = operand<Major::K>(smem.k[control.k.buffer(n)]);
+        const QueryWork &w = control.tiles[tile];
+        const ListedBlock listed = w.list.at(a, place);
+        block = listed.block;
+        terms.fetch_mask(listed.holed, w.sequence.batch, w.head, w.query[warpgroup] + warp_row,
+                         block * TILE_N);
         control.k.wait(n);
         fence_gathered(a, [&] {
             if (!IS_FP8 && n > 0)
@@ -241,11 +271,13 @@ class Consumer
         RowMask mask;
         if (masked)
             mask = rows_of(control.tiles[tile]).mask(warp_row);
+        terms.fetch_bias(control.bias[warpgroup], n, smem.bias[warpgroup * BIAS_STAGES], warp_row);
         await_products<PENDING>(s_reg);
         control.k.release(n);
-        if (!HOLD_Q && block == first_block)
+        if (!HOLD_Q && place == first_place)
             control.q[warpgroup].release(tile);
         apply_softcap(a, s_reg, IS_FP8 ? control.tiles[tile].descales.tanh : 1);
+        terms.apply(s_reg);
         if (masked)
             mask.cut(s_reg, block * TILE_N);
         const bool moved = (first || softmax.may_move(s_reg, exp_scale)) &&
@@ -345,9 +377,11 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
     specialise<PRODUCER_REGISTERS>(
         [&] {
             Control &control = Shared().control;
-            control.tiles.init(producer_lanes(a) + 1 + (IS_FP8 ? WARPGROUP_THREADS : 0));
+            control.tiles.init(producer_lanes(a) + 1 + has_bias(a) + (IS_FP8 ? WARPGROUP_THREADS : 0));
             for (Ring<1> &q : control.q)
                 q.init(WARPGROUP_THREADS);
+            for (int i = 0; BIASED && i < CONSUMERS; i++)
+                control.bias[i].init(WARPGROUP_THREADS);
             control.k.init(CONSUMER_THREADS, producer_lanes(a));
             control.stored_v.init(IS_FP8 ? WARPGROUP_THREADS : CONSUMER_THREADS, producer_lanes(a));
             if constexpr (IS_FP8)

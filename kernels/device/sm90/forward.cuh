@@ -16,20 +16,24 @@ using Rows = PackedRows<FAB_WARPGROUP_ROWS>;
 
 struct QueryWork : Work {
     int query[ROW_GROUPS]; // the first of each 64 rows
-    Span blocks;           // of keys, taken last first
+    Span blocks;           // of keys, as places in the list; taken last first
+    BlockList list;
     Descales descales;
 
     // A sequence's spare rows go before its first, not after its last, since under a causal mask
     // the first tile is the cheapest. They get queries past the end, which are read as zeros and
     // never written. Likewise a tile with no keys takes a block past the end, and needs no path of
-    // its own.
+    // its own. A mask's lists are for tiles that start at the first query.
     FAB_DEVICE void lay_out(const fab_args &a)
     {
         const int each = Rows::query_count(a);
         const unsigned needed = ceil_div(sequence.q_length, each);
-        const int first = row - (ROW_GROUPS - 1 - (needed - 1) % ROW_GROUPS) * each;
-        const Span seen = key_blocks(a, *this, first, ROW_GROUPS * each);
-        const int past = ceil_div(sequence.k_length, TILE_N);
+        const int spare = has_mask(a) ? 0 : ROW_GROUPS - 1 - (needed - 1) % ROW_GROUPS;
+        const int first = row - spare * each;
+        if constexpr (has(FABATTN_FEATURE_BIAS))
+            list = BlockList::of(a, sequence.batch, head, row);
+        const Span seen = key_blocks(a, *this, list, first, ROW_GROUPS * each);
+        const int past = has_mask(a) ? 0 : ceil_div(sequence.k_length, TILE_N);
         blocks = seen.empty() ? Span{past, past + 1} : seen;
         for (int i = 0; i < ROW_GROUPS; i++)
             query[i] = first + i * each < 0 ? sequence.q_length : first + i * each;
@@ -98,7 +102,8 @@ struct KeyStream {
         const Span blocks = w.blocks;
         const int kv_head = unsigned(w.head) / a.group;
 #pragma unroll 1
-        for (int key = (blocks.end - 1) * TILE_N; key >= blocks.begin * TILE_N; key -= TILE_N) {
+        for (int place = blocks.end - 1; place >= blocks.begin; place--) {
+            const int key = w.list.at(a, place).block * TILE_N;
             if (gathers(a))
                 gather(s, kv_head, key);
             else if (has(FABATTN_FEATURE_PAGED) && a.p.block_table)

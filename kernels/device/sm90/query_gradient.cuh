@@ -18,7 +18,8 @@
 namespace fab
 {
 
-struct Share : Visit {
+struct Share {
+    int head, block; // of queries
     int turn;        // its index, or NO_TURN
     int strip, rows; // its first in the sums, and how many are real
     bool first, last;

@@ -61,6 +61,29 @@ class KeyRows
     const Span unmasked; // blocks of queries
 };
 
+// Adds a warp's dS' to the bias's gradient.
+FAB_DEVICE void add_dbias(const fab_args &a, const KeyRows &keys, const Visit &visit,
+                          PackedScores &ds_reg)
+{
+    if (!wants_dbias(a))
+        return;
+    const Sequence &s = keys.w.sequence;
+    const int query = visit.block * TILE_M + fragment_column(), key = keys.key + fragment_row(0);
+    const int room[2] = {key < s.k_length ? s.q_length - query : 0,
+                         key + 8 < s.k_length ? s.q_length - query : 0};
+    float *sums = dbias_at(a, s, visit.head, query, key);
+    FAB_UNROLL
+    for (int i = 0; i < TILE_M / 4; i++) {
+        const int group = i / 2, neighbour = i % 2;
+        FAB_UNROLL
+        for (int half = 0; half < 2; half++) {
+            const float2 ds = unpack(ds_reg.pair(group, half));
+            add_to_dbias(sums + 8 * half, neighbour ? ds.y : ds.x, 8 * group + neighbour < room[half]);
+        }
+        sums = opaque(sums + (neighbour ? 7 : 1) * a.p.dbias.row_stride);
+    }
+}
+
 // One step's arithmetic. Made before its products start, since a load from shared memory would wait
 // for hundreds of cycles behind theirs.
 class ScoreGradients
@@ -159,7 +182,7 @@ class ScoreGradients
 
   private:
     static constexpr bool DROPS = (FEATURES & FABATTN_FEATURE_DROPOUT) != 0;
-    static constexpr int HELD_GROUPS = TILE_M > 64 || HEAD_DIM > 128 ? 4 : 8;
+    static constexpr int HELD_GROUPS = TILE_M > 64 || HEAD_DIM > 128 || has(FABATTN_FEATURE_BIAS) ? 4 : 8;
     static constexpr int HELD_DELTAS = 4;
 
     const fab_args &a;
