@@ -58,6 +58,7 @@ struct fab_schedule {
     int32_t last_section; /* lanes in the last one */
     int32_t heads;        /* per part */
     int32_t parts;        /* per sequence */
+    int32_t uncut_lanes;  /* backward: the first heads of all sequences, which are in one part */
     int32_t tile_rows;    /* queries or keys */
 };
 
@@ -136,10 +137,10 @@ struct fab_args {
     /* The rest lies in the workspace, as do the lists. */
     int32_t *tile_counter; /* counts the tiles handed out; NULL: block b takes b, b + grid... */
     /* Results of each part, in fp32. Forward: (query, part, heads, head_dim_v), with the softmax's
-     * reference and sum in partial_softmax. Backward: (part, key, kv_heads, dk then dv). */
+     * reference and sum in partial_softmax. Backward: (lane after the uncut, key, dk then dv). */
     float *partial;
     float *partial_softmax;
-    int64_t partial_keys;
+    int64_t partial_keys; /* in a lane */
     fabattn_tensor rotated_q;
     struct fab_query_space dq;
     struct fab_mask_space mask;

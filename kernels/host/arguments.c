@@ -90,7 +90,7 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         .by_page_size = divisor(page_size),
         .by_pack = divisor(plan->pack),
         .by_chunk = divisor((int32_t)fab_max(p->chunk, 1)),
-        .partial_keys = fab_key_rows(p),
+        .partial_keys = fab_lane_keys(p),
         .rotated_q = {NULL, p->cu_seqlens_q ? 0 : row * p->seqlen_q, row, p->head_dim},
         .dq = plan->dq,
         .mask = plan->mask,

@@ -108,6 +108,14 @@ static fabattn_status forward(struct call *call)
     return FABATTN_OK;
 }
 
+/* The tiles that are cut are the last, but for the others in their first section. */
+static fabattn_status sum_parts(struct call *call)
+{
+    const struct fab_schedule *s = &call->args.key_tiles;
+    const int64_t lanes = fab_min(fab_max(fab_cut_lanes(s) + s->section, s->last_section), s->lanes);
+    return run(call, FAB_VARIANT_sum_parts, s->parts > 1 ? lanes * s->slots : 0);
+}
+
 static fabattn_status backward(struct call *call)
 {
     const struct fab_args *a = &call->args;
@@ -117,8 +125,7 @@ static fabattn_status backward(struct call *call)
     if (a->p.dsinks)
         FAB_TRY(run(call, FAB_VARIANT_sink_gradient, a->p.heads));
     FAB_TRY(run(call, call->plan->variant, call->plan->blocks));
-    if (a->key_tiles.parts > 1)
-        FAB_TRY(run(call, FAB_VARIANT_sum_parts, fab_schedule_tiles(&a->key_tiles)));
+    FAB_TRY(sum_parts(call));
     return a->dq.finished_apart ? run(call, FAB_VARIANT_finish, query_tiles) : FABATTN_OK;
 }
 

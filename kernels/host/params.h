@@ -26,6 +26,12 @@ static inline int64_t fab_key_rows(const fabattn_params *p)
                                                           : (int64_t)p->batch * p->seqlen_k;
 }
 
+/* The rows of k that one lane of the backward pass runs along (see struct fab_schedule). */
+static inline int64_t fab_lane_keys(const fabattn_params *p)
+{
+    return p->cu_seqlens_k ? fab_key_rows(p) : p->seqlen_k;
+}
+
 static inline bool fab_varlen(const fabattn_params *p)
 {
     return p->cu_seqlens_q || p->cu_seqlens_k;

@@ -166,8 +166,7 @@ fabattn_status fab_plan_backward(struct fab_plan *plan, const fabattn_params *p,
     /* A row's heads are neighbours in memory. */
     queries->section = queries->last_section = p->heads;
 
-    if (keys->parts > 1)
-        bytes[FAB_REGION_PARTIAL] = (uint64_t)(fab_key_rows(p) * p->kv_heads * keys->parts) *
+    bytes[FAB_REGION_PARTIAL] = (uint64_t)(fab_lane_keys(p) * fab_cut_lanes(keys)) *
                                     (uint64_t)(p->head_dim + p->head_dim_v) * sizeof(float);
     return FABATTN_OK;
 }

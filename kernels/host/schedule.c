@@ -16,7 +16,8 @@ fabattn_status fab_check_count(int64_t count)
 
 fabattn_status fab_schedule_make(struct fab_schedule *schedule, int sequences, int64_t slots)
 {
-    const int64_t lanes = (int64_t)sequences * schedule->heads * schedule->parts;
+    const int64_t uncut = schedule->uncut_lanes;
+    const int64_t lanes = uncut + ((int64_t)sequences * schedule->heads - uncut) * schedule->parts;
     FAB_TRY(fab_check_count(fab_max(lanes, slots)));
     FAB_TRY(fab_check_count(lanes * slots));
     schedule->lanes = (int32_t)lanes;

@@ -8,7 +8,7 @@
 /* Refuses a count that the kernels could not index with an int. */
 fabattn_status fab_check_count(int64_t count);
 
-/* Completes a schedule whose heads, parts and tile_rows are set. With a list, `sequences` is 1.
+/* Completes a schedule whose heads, parts, uncut_lanes and tile_rows are set. With a list, `sequences` is 1.
  * The tiles go lane by lane until fab_schedule_sections says otherwise. */
 fabattn_status fab_schedule_make(struct fab_schedule *schedule, int sequences, int64_t slots);
 
@@ -32,6 +32,11 @@ static inline int64_t fab_cache_share(const struct fab_gpu *gpu)
 static inline int fab_schedule_tiles(const struct fab_schedule *schedule)
 {
     return schedule->lanes * schedule->slots;
+}
+
+static inline int fab_cut_lanes(const struct fab_schedule *schedule)
+{
+    return schedule->parts > 1 ? schedule->lanes - schedule->uncut_lanes : 0;
 }
 
 static inline uint64_t fab_list_bytes(int64_t slots)

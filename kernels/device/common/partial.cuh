@@ -23,9 +23,7 @@ struct PartialOutput {
 // One part's dK of a key, with its dV after it.
 FAB_DEVICE float *partial_gradients(const fab_args &a, const Work &w, int part, int key)
 {
-    const Sequence &s = w.sequence;
-    const int64_t first = s.k_start + (a.p.cu_seqlens_k ? 0 : int64_t(s.batch) * a.p.seqlen_k);
-    const int64_t row = (part * a.partial_keys + first + key) * a.p.kv_heads + w.head;
+    const int64_t row = (w.partial + part) * a.partial_keys + w.sequence.k_start + key;
     return a.partial + row * (a.p.head_dim + a.p.head_dim_v);
 }
 

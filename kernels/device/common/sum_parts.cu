@@ -8,7 +8,9 @@ FAB_KERNEL(const __grid_constant__ fab_args a)
 {
     await_previous_kernel();
     Work w;
-    if (!Tiles<Axis::KEYS>(a).locate(w, gridDim.x - 1 - blockIdx.x))
+    const Tiles<Axis::KEYS> tiles(a);
+    if (blockIdx.x >= tiles.count() || !tiles.locate(w, tiles.count() - 1 - blockIdx.x) ||
+        w.parts == 1)
         return;
     const Sequence &s = w.sequence;
     const Span keys = Span{w.row, min(w.row + a.tile_n, s.k_length)}.part(w.part, w.parts);

@@ -15,7 +15,7 @@ struct Work {
     int head; // of keys for a tile of keys; otherwise the first of the tile's query heads
     int row;  // the tile's first, within the sequence
     int part, parts;
-    int partial; // split-KV: the sequence's first entry in fab_args.partial
+    int partial; // its first part's place in fab_args.partial: an entry, or backward a lane
 };
 
 template <Axis AXIS>
@@ -46,12 +46,8 @@ class Tiles
         const unsigned lane = lanes_left - 1 - from_end % width;
         const int slot = AXIS == Axis::KEYS ? slots - 1 - from_end / width : from_end / width;
 
-        int batch = lane / s.heads / s.parts;
-        w.head = first_head(lane % s.heads);
+        int batch = AXIS == Axis::KEYS ? place_keys(w, lane) : place_queries(w, lane);
         w.row = slot * s.tile_rows;
-        w.part = lane / s.heads % s.parts;
-        w.parts = s.parts;
-        w.partial = SPLITS ? batch * a.p.seqlen_q * s.parts : 0;
         if (s.list) {
             const fab_slot listed = s.list->slots[slot];
             batch = listed.batch;
@@ -72,6 +68,28 @@ class Tiles
     const fab_args &a;
     const fab_schedule &s;
     const int slots;
+
+    // These fill in what follows from the lane, and give its sequence.
+    FAB_DEVICE int place_queries(Work &w, unsigned lane) const
+    {
+        const int batch = lane / s.heads / s.parts;
+        w.head = first_head(lane % s.heads);
+        w.part = lane / s.heads % s.parts;
+        w.parts = s.parts;
+        w.partial = SPLITS ? batch * a.p.seqlen_q * s.parts : 0;
+        return batch;
+    }
+
+    FAB_DEVICE int place_keys(Work &w, unsigned lane) const
+    {
+        const unsigned cut = max(int(lane) - s.uncut_lanes, 0);
+        const unsigned whole = lane - cut + cut / s.parts;
+        w.head = whole % s.heads;
+        w.part = cut % s.parts;
+        w.parts = lane < s.uncut_lanes ? 1 : s.parts;
+        w.partial = cut - w.part;
+        return whole / s.heads;
+    }
 
     // A group of query heads fills as many packs as it needs.
     FAB_DEVICE int first_head(unsigned index) const

@@ -270,7 +270,7 @@ class Consumer
 
 FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tensor_maps maps)
 {
-    specialise<24>([] { Shared().init(); },
+    specialise<BIASED && HEAD_DIM == 64 ? 40 : 24>([] { Shared().init(); },
                    [&](int warp) {
                        Shared().produce<STAGED>(a, maps, warp,
                                                 [&](int warpgroup, const Share &share, unsigned n) {

@@ -62,7 +62,12 @@ FAB_DEVICE void clear_queries(uint32_t begin, uint32_t end)
     publish_to_async_units();
 }
 
-// Small pages are gathered with cp.async, by a whole warp. TMA needs one thread.
+FAB_DEVICE bool paged(const fab_args &a)
+{
+    return has(FABATTN_FEATURE_PAGED) && a.p.block_table;
+}
+
+// Small pages are gathered with cp.async.
 FAB_DEVICE bool gathers(const fab_args &a)
 {
     return has(FABATTN_FEATURE_PAGED) && a.gathers;
@@ -70,7 +75,7 @@ FAB_DEVICE bool gathers(const fab_args &a)
 
 FAB_DEVICE int producer_lanes(const fab_args &a)
 {
-    return gathers(a) ? FAB_WARP : 1;
+    return paged(a) ? FAB_WARP : 1;
 }
 
 // wgmma may read what was gathered only after a fence. That would wait for a running product, so
@@ -101,13 +106,13 @@ struct KeyStream {
         const Sequence s = w.sequence;
         const Span blocks = w.blocks;
         const int kv_head = unsigned(w.head) / a.group;
+        if (paged(a) && !gathers(a))
+            return feed_pages(s, kv_head, blocks);
 #pragma unroll 1
         for (int place = blocks.end - 1; place >= blocks.begin; place--) {
             const int key = w.list.at(a, place).block * TILE_N;
             if (gathers(a))
                 gather(s, kv_head, key);
-            else if (has(FABATTN_FEATURE_PAGED) && a.p.block_table)
-                feed_pages(s, kv_head, key);
             else
                 Box::keys(map, s, kv_head, key).from(columns.begin).feed(ring, n, buffers);
             n++;
@@ -115,34 +120,35 @@ struct KeyStream {
     }
 
   private:
-    // A block is several boxes. Within a sequence none is clipped, and their pages are looked up
-    // together while the buffer is still in use.
-    FAB_DEVICE void feed_pages(const Sequence &s, int kv_head, int key) const
+    // A block is several boxes. Each lane looks up the page of one, a block ahead.
+    FAB_DEVICE void feed_pages(const Sequence &s, int kv_head, Span blocks)
     {
-        constexpr int MOST_BOXES = TILE_N / FAB_LEAST_BOX;
-        const Tile buffer = buffers[ring.buffer(n)];
-        const bool within = key > 0 && key + TILE_N <= s.k_length;
-        int offsets[MOST_BOXES];
-        FAB_UNROLL
-        for (int i = 0; i < MOST_BOXES; i++) {
-            if (!within || i * a.key_box >= TILE_N)
-                break;
-            const Sequence::Place place = s.place_in_pages(a, key + i * a.key_box);
-            offsets[i] = Box::offset_of(map, place.page, place.row);
-        }
-        Barrier &done = ring.acquire(n);
-        done.arrive_expecting(Tile::BYTES);
-        FAB_UNROLL
-        for (int i = 0; i < MOST_BOXES; i++) {
-            if (!within || i * a.key_box >= TILE_N)
-                break;
-            Box{&map, kv_head, 0, offsets[i], columns.begin}.load(buffer, done, i * a.key_box);
-        }
+        const int row = min(lane_id() * a.key_box, TILE_N - a.key_box);
+        const auto look_up = [&](int key) {
+            return key < s.k_length ? s.place_in_pages(a, key) : Sequence::Place{};
+        };
+        int key = (blocks.end - 1) * TILE_N + row;
+        Sequence::Place place = look_up(key);
 #pragma unroll 1
-        for (int row = 0; !within && row < TILE_N; row += a.key_box)
-            Box::paged_keys(a, map, s, kv_head, key + row)
-                .from(columns.begin)
-                .load(buffer, done, row);
+        for (int left = blocks.size(); left > 0; left--, n++) {
+            const Box mine = Box::paged_keys(a, map, s, kv_head, key, place).from(columns.begin);
+            if (left > 1)
+                place = look_up(key -= TILE_N);
+            Barrier &done = ring.acquire(n);
+            done.arrive_expecting(Tile::BYTES / FAB_WARP);
+#ifdef LANES
+            if (lane_id() * a.key_box < TILE_N)
+                mine.load(buffers[ring.buffer(n)], done, row);
+            __syncwarp();
+#else
+#pragma unroll 1
+            for (int lane = 0; lane * a.key_box < TILE_N; lane++) {
+                const Box box = mine.of_lane(lane);
+                if (elect_one())
+                    box.load(buffers[ring.buffer(n)], done, lane * a.key_box);
+            }
+#endif
+        }
     }
 
     // Each lane looks up one key in every 32, and then eight lanes copy a row.

@@ -21,6 +21,7 @@ class ScoreTerms
     FAB_DEVICE void fetch_mask(bool is_holed, int batch, int head, int row, int column)
     {
         holed = is_holed;
+        memset(words, 0, sizeof words); // or the compiler would keep the last ones for a whole step
         if (!holed)
             return;
         const MaskMatrix matrix(a, batch, head);
@@ -38,6 +39,7 @@ class ScoreTerms
     template <int DEPTH, class Tile>
     FAB_DEVICE void fetch_bias(Ring<DEPTH> &ring, unsigned n, Tile buffers, int row)
     {
+        bias = {};
         if (!has_bias(a))
             return;
         ring.wait(n);

@@ -8,6 +8,16 @@
 namespace fab
 {
 
+// True in one lane of a whole warp. Under any other test, the compiler would issue a TMA
+// instruction in a loop over the lanes that may have passed it.
+FAB_DEVICE bool elect_one()
+{
+    int elected;
+    asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.b32 %0, 1, 0, one; }"
+                 : "=r"(elected));
+    return elected;
+}
+
 // Where a box of a tensor map starts (see struct fab_tensor_map).
 struct Box {
     const fab_tensor_map *map;
@@ -15,6 +25,13 @@ struct Box {
     int column = 0;
 
     FAB_DEVICE Box from(int first_column) const { return {map, head, row, offset, first_column}; }
+
+    // Where the lanes' boxes differ only in their rows.
+    FAB_DEVICE Box of_lane(int lane) const
+    {
+        return {map, head, __shfl_sync(ALL_LANES, row, lane), __shfl_sync(ALL_LANES, offset, lane),
+                column};
+    }
 
     // Of a row of a batch entry or page.
     static FAB_DEVICE int offset_of(const fab_tensor_map &map, int outer, int row)
@@ -43,12 +60,10 @@ struct Box {
         return of(map, kv_head, s.k_batch, s.k_start + key, s.k_length - key, TILE_N);
     }
 
-    // The same for fab_args.key_box keys of a paged cache. Only a real key's page is looked up.
+    // The same for fab_args.key_box keys of a paged cache.
     static FAB_DEVICE Box paged_keys(const fab_args &a, const fab_tensor_map &map,
-                                     const Sequence &s, int kv_head, int key)
+                                     const Sequence &s, int kv_head, int key, Sequence::Place place)
     {
-        const Sequence::Place place =
-            key < s.k_length ? s.place_in_pages(a, key) : Sequence::Place{};
         Box box = of(map, kv_head, place.page, place.row, s.k_length - key, a.key_box);
         if (key == 0) { // a box with padding has no end to clip
             box.row -= s.k_padding;
