@@ -6,7 +6,7 @@ autograd.Function, and any other straight to the library.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -17,10 +17,11 @@ from . import _dispatch, _passes, _storage
 from ._dispatch import observed
 from ._launch import launch
 from ._library import BACKWARD, FORWARD, ArgumentError
-from ._passes import draw_rng_state, empty_like, empty_lse, empty_out, sinks_gradient
+from ._passes import Gradients, draw_rng_state, empty_like, empty_lse, empty_out, sinks_gradient
 from ._problem import FP8, Options, Tensors, dtypes_of, is_compiling, unpack, unpacked
 
 _OPERANDS = ("q", "k", "v", "kv", "qkv")
+_LATER_OPERANDS = ("sinks", "qv", "bias")
 
 
 def longest(max_seqlen: int | Tensor, tensor: Tensor, block_table: Tensor | None = None) -> int:
@@ -35,6 +36,10 @@ def longest(max_seqlen: int | Tensor, tensor: Tensor, block_table: Tensor | None
 
 def _bound(tensor: Tensor, block_table: Tensor | None = None) -> int:
     return tensor.size(0) if block_table is None else tensor.size(1) * block_table.size(-1)
+
+
+def in_fp32(sinks: Tensor | None) -> Tensor | None:
+    return sinks.float() if isinstance(sinks, Tensor) and sinks.is_floating_point() else sinks
 
 
 def later_options(
@@ -61,7 +66,10 @@ def later_options(
 
 
 def attend(options: Options, inputs: Tensors, return_probs: bool) -> Any:
-    """Returns out, or with `return_probs` out, lse and S_dmask. Takes `inputs` over."""
+    """Returns out, or with `return_probs` out, lse and S_dmask. Takes `inputs` over.
+
+    A bias or a mask needs `return_probs`: the other routes go round `_passes`, which lays them out.
+    """
     if dispatched := observed(inputs.values()):
         _storage.check_strided(inputs)
     if torch.is_autocast_enabled():
@@ -76,7 +84,7 @@ def attend(options: Options, inputs: Tensors, return_probs: bool) -> Any:
             if tensor.requires_grad:
                 operands = {name: inputs.pop(name) for name in _OPERANDS if name in inputs}
                 if options.interface > 2:  # these stay among the inputs too
-                    operands.update({n: inputs[n] for n in ("sinks", "qv") if n in inputs})
+                    operands.update({n: inputs[n] for n in _LATER_OPERANDS if n in inputs})
                 return _Attention.apply(options, inputs, return_probs, *operands.values())
     if "v" not in inputs:
         inputs = unpacked(inputs)
@@ -147,6 +155,22 @@ def _unpack(operands: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return (*operands[:-1], *unpack("qkv"[len(operands) - 1 :], operands[-1]))
 
 
+def _gradients_by(
+    backward: Callable[[Options, Tensors, bool], Gradients], ctx: Any, tensors: Tensors, count: int
+) -> list[Tensor | None]:
+    """Those of _Attention's `count` operands, from a pass that allocates its results."""
+    want_dbias = "bias" in tensors and ctx.needs_input_grad[-1]
+    results = backward(ctx.options, tensors, want_dbias)
+    if count < 3:
+        return [*results[: count - 1], torch.stack(results[count - 1 : 3], -3)]
+    parts: list[Tensor | None] = [*results[:3]]
+    if "sinks" in tensors:
+        parts.append(sinks_gradient(tensors["sinks"], tensors["lse"], results[3]))
+    if "bias" in tensors:
+        parts.append(results[4] if want_dbias else None)
+    return parts
+
+
 class _Attention(torch.autograd.Function):
     """Takes packed operands whole, so that their gradients are written into one buffer."""
 
@@ -185,12 +209,9 @@ class _Attention(torch.autograd.Function):
             tensors["dlse"] = dlse
         if observed(tensors.values()):  # a saved-tensor hook may have wrapped any of them
             _storage.check_strided(tensors)
-            *parts, softmax_d = _dispatch.backward(ctx.options, tensors)
-            if len(operands) < 3:
-                parts[len(operands) - 1 :] = [torch.stack(parts[len(operands) - 1 :], -3)]
-            elif "sinks" in tensors:
-                parts.append(sinks_gradient(tensors["sinks"], tensors["lse"], softmax_d))
-            return None, None, None, *parts
+            return None, None, None, *_gradients_by(_dispatch.backward, ctx, tensors, len(operands))
+        if "bias" in tensors or "mask" in tensors:
+            return None, None, None, *_gradients_by(_passes.backward, ctx, tensors, len(operands))
         gradients = tuple(map(empty_like, operands))
         tensors["dq"], tensors["dk"], tensors["dv"] = _unpack(gradients)
         if "sinks" in tensors:

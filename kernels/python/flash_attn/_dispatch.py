@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch import Tensor, strided
@@ -19,7 +19,7 @@ from torch.autograd import forward_ad
 from . import _ops, _storage, _vmap
 from ._library import ArgumentError
 from ._ops import REGISTERED
-from ._passes import Results, sinks_gradient
+from ._passes import Gradients, Results, sinks_gradient
 from ._problem import (
     BACKWARD_RESULTS,
     FORWARD_RESULTS,
@@ -29,6 +29,8 @@ from ._problem import (
     label,
     unpacked,
 )
+
+_Returned = TypeVar("_Returned")
 
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _transforms_active = torch._C._are_functorch_transforms_active
@@ -77,19 +79,21 @@ def forward(options: Options, inputs: Tensors, want_probabilities: bool) -> Resu
     return results
 
 
-def backward(options: Options, inputs: Tensors) -> Results:
-    """Returns dq, dk, dv and softmax_d. `inputs` also holds out, lse and dout."""
+def backward(options: Options, inputs: Tensors, want_dbias: bool = False) -> Gradients:
+    """`inputs` also holds out, lse and dout."""
     if any(is_dtensor(tensor) for tensor in inputs.values()):
         from . import _dtensor
 
-        dq, dk, dv, softmax_d = _dtensor.apply(
-            lambda local: backward(options, local), BACKWARD_RESULTS, options, inputs
-        )
-        return dq, dk, dv, softmax_d
+        run = functools.partial(backward, options, want_dbias=want_dbias)
+        return tuple(_dtensor.apply(run, _gradient_names(want_dbias), options, inputs))
     if is_compiling():
-        return _ops.backward(options, inputs)
-    results: Results = _Backward.apply(options, tuple(inputs), *inputs.values())
+        return _ops.backward(options, inputs, want_dbias)
+    results: Gradients = _Backward.apply(options, tuple(inputs), want_dbias, *inputs.values())
     return results
+
+
+def _gradient_names(want_dbias: bool) -> tuple[str, ...]:
+    return (*BACKWARD_RESULTS, "dbias") if want_dbias else BACKWARD_RESULTS
 
 
 def _needs_function(options: Options, inputs: Tensors) -> bool:
@@ -102,8 +106,8 @@ def _needs_function(options: Options, inputs: Tensors) -> bool:
 
 
 def _naming_wrappers(
-    function: Callable[..., Results], options: Options, inputs: Tensors, *rest: bool
-) -> Results:
+    function: Callable[..., _Returned], options: Options, inputs: Tensors, *rest: bool
+) -> _Returned:
     """A subclass that cannot dispatch an operator does not say which argument it was."""
     if is_compiling():
         return function(options, inputs, *rest)
@@ -128,12 +132,16 @@ def _save(ctx: Any, options: Options, inputs: Tensors, results: Sequence[Tensor]
     ctx.mark_non_differentiable(*results[2 if options.interface == 4 else 1 :])
 
 
-def _gradients(ctx: Any, dout: Tensor, dlse: Tensor) -> Tensors:
+def _gradients(ctx: Any, dout: Tensor, dlse: Tensor, arguments: Sequence[str]) -> Tensors:
+    """`arguments` names those of the forward pass, in order."""
     inputs = {**dict(zip(ctx.saved_names, ctx.saved_tensors)), "dout": dout}
     if ctx.options.interface == 4:
         inputs["dlse"] = dlse
-    dq, dk, dv, softmax_d = backward(ctx.options, inputs)
+    want_dbias = "bias" in inputs and ctx.needs_input_grad[arguments.index("bias")]
+    dq, dk, dv, softmax_d, *dbias = backward(ctx.options, inputs, want_dbias)
     gradients = {"q": dq, "k": dk, "v": dv}
+    if want_dbias:
+        gradients["bias"] = dbias[0]
     if "sinks" in inputs:
         gradients["sinks"] = sinks_gradient(inputs["sinks"], inputs["lse"], softmax_d)
     return gradients
@@ -151,7 +159,7 @@ class _Forward(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dout: Tensor, dlse: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = _gradients(ctx, dout, dlse)
+        gradients = _gradients(ctx, dout, dlse, ("options", "names", "want", *ctx.names))
         return None, None, None, *[gradients.get(name) for name in ctx.names]
 
     @staticmethod
@@ -170,11 +178,11 @@ class _Forward(torch.autograd.Function):
 
 class _Backward(torch.autograd.Function):
     @staticmethod
-    def forward(options: Options, names: Sequence[str], *tensors: Tensor) -> Results:
-        return _naming_wrappers(_ops.backward, options, dict(zip(names, tensors)))
+    def forward(options: Options, names: Sequence[str], want: bool, *tensors: Tensor) -> Gradients:
+        return _naming_wrappers(_ops.backward, options, dict(zip(names, tensors)), want)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Sequence[Any], output: Results) -> None:
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Gradients) -> None:
         pass
 
     @staticmethod
@@ -183,10 +191,16 @@ class _Backward(torch.autograd.Function):
 
     @staticmethod
     def vmap(
-        info: Any, in_dims: Any, options: Options, names: Sequence[str], *tensors: Tensor
+        info: Any,
+        in_dims: Any,
+        options: Options,
+        names: Sequence[str],
+        want: bool,
+        *tensors: Tensor,
     ) -> Any:
-        run, inputs = functools.partial(backward, options), dict(zip(names, tensors))
-        return _vmap.apply(run, BACKWARD_RESULTS, options, inputs, in_dims[2:], info.batch_size)
+        run = functools.partial(backward, options, want_dbias=want)
+        inputs, results = dict(zip(names, tensors)), _gradient_names(want)
+        return _vmap.apply(run, results, options, inputs, in_dims[3:], info.batch_size)
 
 
 def _register_gradient(name: str) -> None:
@@ -197,7 +211,7 @@ def _register_gradient(name: str) -> None:
     def differentiate(
         ctx: Any, dout: Tensor, dlse: Tensor, *_: Tensor
     ) -> tuple[Tensor | None, ...]:
-        gradients = _gradients(ctx, dout, dlse)
+        gradients = _gradients(ctx, dout, dlse, tuple(_ops.PARAMETERS[name]))
         return tuple(map(gradients.get, _ops.PARAMETERS[name]))[: len(ctx.needs_input_grad)]
 
     torch.library.register_autograd(

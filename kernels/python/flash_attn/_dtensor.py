@@ -14,7 +14,7 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 
 from ._library import ArgumentError
 from ._passes import draw_rng_state
-from ._problem import VIEWS, Options, Tensors, axis, check_rank, dimensions, label
+from ._problem import PER_SCORE, VIEWS, Options, Tensors, axis, check_rank, dimensions, label
 
 _INDICES = ("cu_seqlens_q", "cu_seqlens_k", "cu_seqlens_new", "block_table", "cache_batch_idx")
 _SEED_STEP = 0x9E3779B97F4A7C15 >> 24  # between the dropout seeds of neighbouring shards
@@ -59,6 +59,9 @@ class _Sharding:
                     f"{type(tensor).__name__}"
                 )
             check_rank(name, tensor.shape, self.table[name])
+            if name in PER_SCORE:
+                sized = zip(self.table[name], tensor.shape)
+                self.table[name] = tuple("1" if size == 1 else full for full, size in sized)
             for dimension, size in zip(self.table[name], tensor.shape):
                 if dimension not in self.sizes:
                     self.sizes[dimension] = size
@@ -119,29 +122,39 @@ class _Sharding:
             at = self.table[name].index("kv_heads")
             tensor = self._map_heads(name, tensor, lambda t: t.repeat_interleave(self.repeats, at))
         tensor = tensor.redistribute(self.mesh, wanted)
-        if name == "sinks":  # each shard of the batch has a part of their gradient
-            parts = [Partial() if cut == "batch" else p for cut, p in zip(self.cuts, wanted)]
-            return tensor.to_local(grad_placements=parts)
+        if name in ("sinks", "bias"):
+            return tensor.to_local(grad_placements=self._gradient_placements(name))
         return tensor.to_local()
 
+    def _gradient_placements(self, name: str) -> list[Placement]:
+        """Shards that share a tensor each have a part of its gradient."""
+        placed = zip(self.cuts, self.placements(name))
+        return [Partial() if cut and p.is_replicate() else p for cut, p in placed]
+
     def whole(self, name: str, local: Tensor) -> Tensor:
+        if name == "dbias":
+            sizes = [self.sizes[dimension] for dimension in self.table["bias"]]
+            return self._from_local(local, self._gradient_placements("bias"), sizes)
         shape = list(local.shape)
         if "batch" in self.cuts:  # its shards may be uneven
             shape[0] = self.sizes["batch"]
         at, repeated = axis(self.table[name], "heads"), "kv_heads" in self.table[name]
         assert at is not None
         shape[at] = self.sizes["kv_heads"] * self.repeats if repeated else self.sizes["heads"]
-        strides = [1]
-        for size in reversed(shape[1:]):
-            strides.insert(0, strides[0] * size)
-        tensor = DTensor.from_local(
-            local, self.mesh, self.placements(name), shape=torch.Size(shape), stride=tuple(strides)
-        )
+        tensor = self._from_local(local, self.placements(name), shape)
         if repeated and self.repeats > 1:
             return self._map_heads(
                 name, tensor, lambda t: t.unflatten(-2, (-1, self.repeats)).sum(-2)
             )
         return tensor
+
+    def _from_local(self, local: Tensor, placements: list[Placement], shape: list[int]) -> DTensor:
+        strides = [1]
+        for size in reversed(shape[1:]):
+            strides.insert(0, strides[0] * size)
+        return DTensor.from_local(
+            local, self.mesh, placements, shape=torch.Size(shape), stride=tuple(strides)
+        )
 
     def _map_heads(
         self, name: str, tensor: DTensor, function: Callable[[Tensor], Tensor]

@@ -13,7 +13,7 @@ ERROR_INVALID = 1
 ANY_DEVICE = -1
 MAX_HEAD_DIM = 512
 # From bit 0 up.
-FEATURES = ("softcap", "alibi", "dropout", "cache", "paged", "split", "chunk", "latent")
+FEATURES = ("softcap", "alibi", "dropout", "cache", "paged", "split", "chunk", "latent", "bias")
 
 _FILE = "fabattn.dll" if os.name == "nt" else "libfabattn.so"
 
@@ -113,6 +113,9 @@ class Params(ctypes.Structure):
         ("q_descale", Descale),
         ("k_descale", Descale),
         ("v_descale", Descale),
+        ("bias", View),
+        ("mask", View),
+        ("dbias", View),
     )
 
 

@@ -1,8 +1,8 @@
 """The passes as torch.library operators, for whatever traces or intercepts a call.
 
 Four have flash-attn's names and schemas, which checkpointing policies and profilers look for. Our
-own three take what those cannot: the later interfaces, a KV cache, or a dropout seed that is a
-value in a graph. (Without that value, the compiler would merge two calls on the same tensors,
+own four take what those cannot: the later interfaces, a bias, a KV cache, or a dropout seed that is
+a value in a graph. (Without that value, the compiler would merge two calls on the same tensors,
 patterns and all.) They grow only at the end, by arguments that have defaults.
 """
 
@@ -17,7 +17,8 @@ import torch
 from torch import Tensor
 
 from . import _passes, _storage
-from ._passes import Results
+from ._library import ArgumentError
+from ._passes import Gradients, Results
 from ._problem import FORWARD_ONLY, Options, Tensors, check_devices, is_compiling, scale_of
 
 _QKV = "Tensor q, Tensor k, Tensor v"
@@ -34,10 +35,15 @@ _LATER = (
     "int interface=2, int chunk=0, Tensor? sinks=None, Tensor? seqused_q=None, Tensor? qv=None, "
     "Tensor? q_descale=None, Tensor? k_descale=None, Tensor? v_descale=None"
 )
+_BIAS = "Tensor? bias=None, Tensor? mask=None"
 _FORWARD = (
     f"{_EXTRAS}, Tensor? k_new, Tensor? v_new, Tensor? rotary_cos, Tensor? rotary_sin, {_OPTIONS}, "
-    f"bool want_probabilities, {_LATER}, Tensor? cu_seqlens_new=None, Tensor? rotary_start=None) "
-    "-> (Tensor, Tensor, Tensor)"
+    f"bool want_probabilities, {_LATER}, Tensor? cu_seqlens_new=None, Tensor? rotary_start=None, "
+    f"{_BIAS}) -> (Tensor, Tensor, Tensor)"
+)
+_OUR_BACKWARD = (
+    f"{_QKV}, {_EXTRAS}, Tensor? out, Tensor? lse, Tensor? dout, {_OPTIONS}, {_LATER}, "
+    f"Tensor? dlse=None, {_BIAS}"
 )
 _BACKWARD = (
     f"Tensor dout, {_QKV}, Tensor out, Tensor softmax_lse, "
@@ -52,10 +58,8 @@ _FOUR = "(Tensor, Tensor, Tensor, Tensor)"
 _SCHEMAS = {
     "forward": f"({_QKV}, {_FORWARD}",
     "append_forward": f"(Tensor q, Tensor(a!) k, Tensor(b!) v, {_FORWARD}",
-    "backward": (
-        f"({_QKV}, {_EXTRAS}, Tensor? out, Tensor? lse, Tensor? dout, {_OPTIONS}, {_LATER}, "
-        f"Tensor? dlse=None) -> {_FOUR}"
-    ),
+    "backward": f"({_OUR_BACKWARD}) -> {_FOUR}",
+    "bias_backward": f"({_OUR_BACKWARD}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
     "_flash_attn_forward": f"({_QKV}, {_CORE}, bool return_softmax) -> {_FOUR}",
     "_flash_attn_varlen_forward": (
         f"({_QKV}, {_LENGTHS}, float dropout_p, float softmax_scale, bool causal, "
@@ -130,13 +134,11 @@ def forward(options: Options, inputs: Tensors, want_probabilities: bool) -> Resu
     return out, lse, probabilities, rng_state.clone()
 
 
-def backward(options: Options, inputs: Tensors) -> Results:
-    """Returns dq, dk, dv and softmax_d."""
+def backward(options: Options, inputs: Tensors, want_dbias: bool) -> Gradients:
     if not REGISTERED:
-        return _passes.backward(options, inputs)
+        return _passes.backward(options, inputs, want_dbias)
     if options.cache or options.interface > 2 or any(name in inputs for name in _CACHE_TENSORS):
-        dq, dk, dv, softmax_d = _call("backward", options, inputs)
-        return dq, dk, dv, softmax_d
+        return tuple(_call("bias_backward" if want_dbias else "backward", options, inputs))
     name = "_flash_attn_varlen_backward" if "cu_seqlens_q" in inputs else "_flash_attn_backward"
     dq, dk, dv = (_passes.empty_like(inputs[part]) for part in ("q", "k", "v"))
     return dq, dk, dv, _call(name, options, {**inputs, "dq": dq, "dk": dk, "dv": dv})
@@ -159,6 +161,8 @@ def parse(name: str, arguments: Sequence[Any]) -> tuple[Options, Tensors, bool]:
     tensors = {key: value for key, value in values.items() if isinstance(value, Tensor)}
     if not options.dropout_p > 0:
         tensors.pop("rng_state", None)
+    if name == "bias_backward" and "bias" not in tensors:
+        raise ArgumentError("bias_backward needs a bias; without one, call backward")
     options = _passes.with_spare_rows(options, tensors, values.get("zero_tensors", False))
     return options, tensors, values.get("want_probabilities", False)
 
@@ -174,7 +178,7 @@ def _run(name: str, *arguments: Any) -> Any:
             drawn.clone() if drawn is not None and usable else _passes.draw_rng_state(q)
         )
     if "dout" in inputs:
-        gradients = _passes.backward(options, inputs)
+        gradients = _passes.backward(options, inputs, name == "bias_backward")
         return gradients if ours else gradients[3]
     results = _passes.forward(options, inputs, want_probabilities)
     if ours:
@@ -190,7 +194,10 @@ def _fake(name: str, *arguments: Any) -> Any:
     q, ours = inputs["q"], options.cache
     lse = _passes.empty_lse(q)
     if "dout" in inputs:
-        return (*(_passes.empty_like(inputs[part]) for part in "qkv"), lse) if ours else lse
+        gradients = (*(_passes.empty_like(inputs[part]) for part in "qkv"), lse)
+        if name == "bias_backward":
+            return *gradients, _passes.empty_like(inputs["bias"])
+        return gradients if ours else lse
     out = _passes.empty_out(q, inputs["v"])
     results = out, lse, _passes.empty_probabilities(options, inputs, want_probabilities)
     return results if ours else (*results, q.new_empty(2, dtype=torch.int64))

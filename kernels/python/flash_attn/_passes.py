@@ -5,11 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from . import _bias
 from ._launch import launch
 from ._library import BACKWARD, FORWARD, ArgumentError
 from ._problem import FP8, Options, Tensors, blind_lse
 
 Results = tuple[Tensor, Tensor, Tensor, Tensor]
+Gradients = tuple[Tensor, ...]  # dq, dk, dv, softmax_d and, if it is wanted, dbias
 
 _PROBABILITY_TILE = 128
 
@@ -45,9 +47,9 @@ def empty_lse(q: Tensor) -> Tensor:
 
 
 def empty_probabilities(options: Options, inputs: Tensors, wanted: bool) -> Tensor:
-    """S_dmask, which has entries only with dropout. Skipped tiles stay zero."""
+    """S_dmask, which has entries only with FlashAttention-2's dropout. Skipped tiles stay zero."""
     q, tile = inputs["q"], _PROBABILITY_TILE
-    if not (wanted and options.dropout_p > 0):
+    if not (wanted and options.dropout_p > 0 and options.interface == 2):
         return q.new_empty(0)
     if "cu_seqlens_q" in inputs:
         batch = inputs["cu_seqlens_q"].numel() - 1
@@ -70,19 +72,25 @@ def forward(
     probabilities = empty_probabilities(options, inputs, want_probabilities)
     if probabilities.numel():
         tensors["probabilities"] = probabilities
+    if "bias" in inputs or "mask" in inputs:
+        tensors = _bias.for_library(options, tensors)
     launch(FORWARD, options, tensors)
     return tensors["out"], tensors["lse"], probabilities
 
 
-def backward(options: Options, inputs: Tensors) -> Results:
-    """Returns dq, dk, dv and softmax_d. `inputs` may hold the caller's own dq, dk and dv."""
+def backward(options: Options, inputs: Tensors, want_dbias: bool = False) -> Gradients:
+    """`inputs` may hold the caller's own dq, dk and dv."""
     ours = {f"d{name}": empty_like(inputs[name]) for name in "qkv" if f"d{name}" not in inputs}
     ours["softmax_d"] = empty_lse(inputs["q"])
     if options.keep_spare_rows:
         for result in ours.values():
             result.zero_()
-    launch(BACKWARD, options, tensors := {**inputs, **ours})
-    return tensors["dq"], tensors["dk"], tensors["dv"], tensors["softmax_d"]
+    tensors = {**inputs, **ours}
+    if "bias" in inputs or "mask" in inputs:
+        tensors = _bias.for_library(options, tensors, want_dbias)
+    launch(BACKWARD, options, tensors)
+    results = tensors["dq"], tensors["dk"], tensors["dv"], tensors["softmax_d"]
+    return (*results, _bias.gradient(inputs["bias"], tensors["dbias"])) if want_dbias else results
 
 
 def sinks_gradient(sinks: Tensor, lse: Tensor, softmax_d: Tensor) -> Tensor:

@@ -18,7 +18,9 @@ Tensors = dict[str, Tensor]
 DEVICE_TYPE = "cuda"
 FP8 = torch.float8_e4m3fn
 DTYPES = (torch.float16, torch.bfloat16, FP8)  # indexed by fabattn_dtype
-VIEWS = frozenset(field[0] for field in Params._fields_ if field[1] is View)
+SCORES = ("batch", "heads", "seqlen_q", "seqlen_k")
+PER_SCORE = ("bias", "mask", "dbias")  # these have the dimensions SCORES, or 1 for any of them
+VIEWS = frozenset(field[0] for field in Params._fields_ if field[1] is View) - {*PER_SCORE}
 DESCALES = ("q_descale", "k_descale", "v_descale")
 FORWARD_ONLY = ("leftpad_k", "cache_batch_idx", "block_table", "qv")
 FORWARD_RESULTS = ("out", "lse", "probabilities", "rng_state")
@@ -57,6 +59,7 @@ class Options(NamedTuple):
     chunk: int = 0
     # Whose rules hold: FlashAttention-2's, -3's or -4's. From 3, a query that sees no key has an
     # lse of -inf, and queries and keys are each packed or not. 3 has FP8, and 4 a gradient for lse.
+    # fabattn.attention follows 4.
     interface: int = 2
     cache: bool = False  # k and v may have more batch entries than q
     keep_spare_rows: bool = False  # results' rows that are in no sequence are not zeroed
@@ -163,6 +166,9 @@ def dimensions(
         "v_descale": ("batch", "kv_heads"),
         "rng_state": ("2",),
         "probabilities": ("batch", "heads", "rounded seqlen_q", "rounded seqlen_k"),
+        "bias": SCORES,
+        "mask": SCORES,
+        "dbias": SCORES,
     }
 
 

@@ -136,7 +136,8 @@ def backward(
         drawn = draw_rng_state(inputs["q"], generator) if rng_state is None else rng_state
         inputs["rng_state"] = drawn
     if not observed(inputs.values()):
-        return _passes.backward(options, inputs)
+        dq, dk, dv, softmax_d = _passes.backward(options, inputs)
+        return dq, dk, dv, softmax_d
     _storage.check_strided(inputs)
     into = {name: inputs.pop(name, None) for name in ("dq", "dk", "dv")}
     keep_q = keep_k = None

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from . import _problem
 from ._library import BACKWARD, MAX_HEAD_DIM, ArgumentError, Params
-from ._problem import DESCALES, DTYPES, FORWARD_ONLY, FP8, VIEWS, Options, Tensors, label
+from ._problem import DESCALES, DTYPES, FORWARD_ONLY, FP8, PER_SCORE, VIEWS, Options, Tensors, label
 
 Numbers = tuple[int, ...]
 
@@ -32,7 +32,7 @@ _INT32_MAX = 2**31 - 1
 _PLACEHOLDER = 256  # planning asks only whether a pointer is set
 _TINY_SCALE = 1e-20  # stands for a scale of 0, which the library would read as "the default"
 _ROW_STRIDES = {"alibi_slopes": "alibi_batch_stride", "block_table": "block_table_stride"}
-_FLOATS = ("lse", "dlse", "softmax_d", "alibi_slopes", "sinks", "dsinks", *DESCALES)
+_FLOATS = ("lse", "dlse", "softmax_d", "alibi_slopes", "sinks", "dsinks", "dbias", *DESCALES)
 _INDICES = (
     "cu_seqlens_q", "cu_seqlens_k", "cu_seqlens_new", "seqused_q", "seqused_k", "leftpad_k",
     "cache_batch_idx", "block_table", "rotary_start",
@@ -41,6 +41,7 @@ _OWN_DTYPES = {
     **dict.fromkeys(_FLOATS, torch.float32),
     **dict.fromkeys(_INDICES, torch.int32),
     "rng_state": torch.int64,
+    "mask": torch.bool,
 }
 _PACKED_ALIKE = (("cu_seqlens_q", "cu_seqlens_k"), ("cu_seqlens_k", "cu_seqlens_q"))
 _NEEDS = (
@@ -72,7 +73,7 @@ def has_usable_layout(name: str, tensor: Tensor) -> bool:
         return rows_aligned and tensor.stride(-1) == 1 and tensor.shape[-1] % unit == 0
     if name in _ROW_STRIDES:
         return tensor.shape[-1] == 1 or tensor.stride(-1) == 1
-    return name in DESCALES or tensor.is_contiguous()
+    return name in DESCALES or tensor.is_contiguous() or name in PER_SCORE  # as _bias leaves them
 
 
 class Signature:
@@ -109,6 +110,8 @@ class Signature:
                 self._strides += zip(range(end - len(outer), end), outer)
                 aligned += [start + rank - 1, *outer]
                 units.append(last)
+            elif name in PER_SCORE:  # their heads come before their rows
+                self._strides += enumerate((outer[0], outer[2], outer[1]), word(name) + 1)
             elif name in DESCALES:
                 self._strides += enumerate((*outer, last), word(name) + 1)
             elif name in _ROW_STRIDES and outer:

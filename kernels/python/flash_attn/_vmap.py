@@ -44,8 +44,10 @@ def apply(
         table["alibi_slopes"] = ("batch", "heads")
     axes = {name: axis(names, along) for name, names in table.items()}
 
-    # Dropout's pattern depends on the batch entry and the head, and a cache must not be copied.
-    if options.dropout_p > 0 or options.cache or any(axes[name] is None for name in mapped):
+    # Dropout's pattern depends on the batch entry and the head. A cache must not be copied, nor a
+    # bias or a mask for each entry that it is broadcast over.
+    apart = options.dropout_p > 0 or options.cache or "bias" in tensors or "mask" in tensors
+    if apart or any(axes[name] is None for name in mapped):
         samples = [run({name: t[i] for name, t in every.items()}) for i in range(count)]
         return tuple(map(torch.stack, zip(*samples))), (0,) * len(results)
 

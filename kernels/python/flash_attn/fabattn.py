@@ -1,4 +1,4 @@
-"""What libfabattn offers beyond flash-attn's interface: to see and to choose its kernels."""
+"""What libfabattn offers beyond flash-attn's interface: biases, masks and a choice of kernels."""
 
 from __future__ import annotations
 
@@ -6,16 +6,72 @@ import ctypes
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Literal, NamedTuple, overload
 
 import torch
+from torch import Tensor
 
-from . import _launch, _library
+from . import _bias, _launch, _library
+from ._attention import attend, in_fp32
 from ._launch import Plan
 from ._library import ArgumentError
-from ._problem import DTYPES
+from ._problem import DTYPES, Options, given
 
-__all__ = ["ArgumentError", "Kernel", "Plan", "kernels", "record_plans", "use_kernel", "version"]
+__all__ = [
+    "ArgumentError", "Kernel", "Plan", "attention", "kernels", "record_plans", "use_kernel",
+    "version",
+]  # fmt: skip
+
+
+@overload
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = ..., mask: Tensor | None = ...,
+    *, dropout_p: float = ..., softmax_scale: float | None = ..., causal: bool = ...,
+    window_size: tuple[int, int] = ..., softcap: float = ..., alibi_slopes: Tensor | None = ...,
+    learnable_sink: Tensor | None = ..., num_splits: int = ..., deterministic: bool = ...,
+    return_lse: Literal[False] = ...,
+) -> Tensor: ...  # fmt: skip
+@overload
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = ..., mask: Tensor | None = ...,
+    *, dropout_p: float = ..., softmax_scale: float | None = ..., causal: bool = ...,
+    window_size: tuple[int, int] = ..., softcap: float = ..., alibi_slopes: Tensor | None = ...,
+    learnable_sink: Tensor | None = ..., num_splits: int = ..., deterministic: bool = ...,
+    return_lse: Literal[True],
+) -> tuple[Tensor, Tensor]: ...  # fmt: skip
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None, mask: Tensor | None = None,
+    *, dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False,
+    window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0,
+    alibi_slopes: Tensor | None = None, learnable_sink: Tensor | None = None, num_splits: int = 0,
+    deterministic: bool = False, return_lse: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:  # fmt: skip
+    """As flash_attn_func, with a bias and a mask that broadcast to (batch, heads, seqlen_q,
+    seqlen_k). A query whose keys are all hidden gives zeros, and zero gradients.
+
+    Args:
+        bias: rounded to q's dtype, and added to the score last. -inf hides a key, and so does
+            bf16's lowest value. It has a gradient, unless there is a softcap.
+        mask: bool; False hides a key.
+        learnable_sink: (heads,), one more score for every query of a head, whose value is zero.
+        num_splits: parts to cut the keys into; 0 chooses.
+        return_lse: return (out, lse). lse is fp32 (batch, heads, seqlen_q), has a gradient, and is
+            -inf for a query that sees no key and no sink.
+    """
+    inputs = given(q=q, k=k, v=v, alibi_slopes=alibi_slopes, sinks=in_fp32(learnable_sink))
+    if bias is not None:
+        inputs["bias"] = _bias.with_every_dimension("bias", bias)
+        if softcap > 0 and bias.requires_grad and torch.is_grad_enabled():
+            raise ArgumentError("with a softcap, bias has no gradient: pass bias.detach()")
+    if mask is not None:
+        inputs["mask"] = _bias.with_every_dimension("mask", mask)
+    left, right = window_size
+    options = Options(
+        dropout_p, softmax_scale, causal, left, right, softcap, deterministic,
+        num_splits=num_splits, interface=4,
+    )  # fmt: skip
+    results: tuple[Tensor, ...] = attend(options, inputs, True)
+    return (results[0], results[1]) if return_lse else results[0]
 
 
 class Kernel(NamedTuple):

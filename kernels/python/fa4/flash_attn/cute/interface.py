@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from flash_attn import _raw
-from flash_attn._attention import attend, later_options
+from flash_attn._attention import attend, in_fp32, later_options
 from flash_attn._library import MAX_HEAD_DIM, ArgumentError
 from flash_attn._passes import sinks_gradient, with_spare_rows
 from flash_attn._problem import Options, Tensors, given
@@ -29,10 +29,6 @@ def _refuse(**unserved: object) -> None:
             raise ArgumentError(
                 f"{name} is not served by fabuild's implementation of flash-attn-4: leave it None"
             )
-
-
-def _in_fp32(sinks: Tensor | None) -> Tensor | None:
-    return sinks.float() if isinstance(sinks, Tensor) and sinks.is_floating_point() else sinks
 
 
 def _heads_last(lse: Tensor, inputs: Tensors) -> Tensor:
@@ -79,7 +75,7 @@ def flash_attn_func(
         block_sparse_tensors=block_sparse_tensors,
         block_sparse_tensors_bwd=block_sparse_tensors_bwd,
     )  # fmt: skip
-    inputs = given(q=q, k=k, v=v, qv=qv, sinks=_in_fp32(learnable_sink))
+    inputs = given(q=q, k=k, v=v, qv=qv, sinks=in_fp32(learnable_sink))
     options = later_options(
         4, inputs, softmax_scale, causal, window_size, softcap, deterministic=deterministic,
         num_splits=num_splits,
@@ -118,7 +114,7 @@ def flash_attn_varlen_func(
     inputs = given(
         q=q, k=k, v=v, qv=qv, cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k,
         seqused_q=seqused_q, seqused_k=seqused_k, block_table=page_table,
-        sinks=_in_fp32(learnable_sink),
+        sinks=in_fp32(learnable_sink),
     )  # fmt: skip
     options = later_options(
         4, inputs, softmax_scale, causal, window_size, softcap, max_seqlen_q, max_seqlen_k,
@@ -149,7 +145,7 @@ def _flash_attn_fwd(
     inputs = given(
         q=q, k=k, v=v, qv=qv, cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k,
         seqused_q=seqused_q, seqused_k=seqused_k, block_table=page_table,
-        sinks=_in_fp32(learnable_sink), out=out,
+        sinks=in_fp32(learnable_sink), out=out,
     )  # fmt: skip
     options = later_options(
         4, inputs, softmax_scale, causal, (window_size_left, window_size_right), softcap,
@@ -184,7 +180,7 @@ def _flash_attn_bwd(
     inputs = given(
         q=q, k=k, v=v, out=out, lse=lse, dout=torch.zeros_like(out) if dout is None else dout,
         dlse=dlse, dq=dq, dk=dk, dv=dv, cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k,
-        seqused_q=seqused_q, seqused_k=seqused_k, sinks=_in_fp32(learnable_sink),
+        seqused_q=seqused_q, seqused_k=seqused_k, sinks=in_fp32(learnable_sink),
     )  # fmt: skip
     options = later_options(
         4, inputs, softmax_scale, causal, (window_size_left, window_size_right), softcap,
