@@ -7,13 +7,13 @@ import torch
 from torch.nn.functional import pad
 
 # Our error may be this many times that of plain torch in the same dtype, plus `floor`.
-MARGINS = {"dq": 3, "dk": 3, "dv": 3}
+MARGINS = {"dq": 3, "dk": 3, "dv": 3, "dbias": 3}
 DEFAULT_MARGIN = 2
 
 
 def attention(
     q, k, v, lengths=None, *, scale=None, causal=False, window=(-1, -1), softcap=0.0, slopes=None,
-    keep=None, dropout=0.0, sinks=None, chunk=0, qv=None,
+    keep=None, dropout=0.0, sinks=None, chunk=0, qv=None, bias=None, mask=None,
 ):  # fmt: skip
     """Returns out, lse and the probabilities of a padded batch, computed in the inputs' dtype.
 
@@ -46,6 +46,11 @@ def attention(
         hidden = hidden | (j // chunk != (j - ahead) // chunk)
     if slopes is not None:
         scores = scores - slopes.to(scores.dtype)[..., None, None] * ahead.abs()
+    if bias is not None:
+        hiding = bias.double() <= torch.finfo(torch.bfloat16).min
+        scores, hidden = scores + bias.masked_fill(hiding, 0).to(scores.dtype), hidden | hiding
+    if mask is not None:
+        hidden = hidden | ~mask
 
     if sinks is not None:  # one more key, which only the rows that pad the batch do not see
         sinks = sinks.to(scores.dtype)[:, None, None].expand(batch, -1, rows, 1)

@@ -9,12 +9,16 @@ import torch
 
 import reference
 import rounding
+from bias_problem import BiasedProblem
 from flash_attn import fabattn
 from later_problem import Later
 from problem import Inference, Training
 
 _SHOWN = 7
-_PROBLEMS = {"dense": Training, "varlen": Training, "cache": Inference, "prefill": Inference}
+_PROBLEMS = {
+    "dense": Training, "varlen": Training, "cache": Inference, "prefill": Inference,
+    "fabattn": BiasedProblem,
+}  # fmt: skip
 
 
 @functools.cache

@@ -1,10 +1,11 @@
-"""The sweep of each feature in later_cases.py, on the default kernels and on the SM 8.0 ones."""
+"""Each feature of later_cases.py and bias_cases.py, swept on the default and SM 8.0 kernels."""
 
 import math
 
 import pytest
 import torch
 
+import bias_cases
 import later_cases
 from flash_attn import fabattn
 from interfaces import fa3
@@ -12,10 +13,11 @@ from later_cases import FP8
 from sweep import Sweep, prefixes
 
 CASES_A_FEATURE = 1 / 50  # of --cases
-HOPPER_ONLY = [name for name in later_cases.FEATURES if name.startswith(("fp8", "latent"))]
+FEATURES = {**later_cases.FEATURES, **bias_cases.FEATURES}
+HOPPER_ONLY = [name for name in FEATURES if name.startswith(("fp8", "latent"))]
 RUNS = [
     pytest.param(feature, prefix, id=f"{feature}-{prefix or 'default'}")
-    for feature in later_cases.FEATURES
+    for feature in FEATURES
     for prefix in ([None] if feature in HOPPER_ONLY else [None, "sm80"])
 ]
 
@@ -23,7 +25,7 @@ RUNS = [
 @pytest.mark.parametrize(("feature", "prefix"), RUNS)
 def test_feature(feature, prefix, device, pytestconfig, record_property):
     count = math.ceil(pytestconfig.getoption("cases") * CASES_A_FEATURE)
-    drawn = [*map(later_cases.FEATURES[feature], pytestconfig.getoption("case") or range(count))]
+    drawn = [*map(FEATURES[feature], pytestconfig.getoption("case") or range(count))]
     runnable = list(filter(later_cases.is_built, drawn))
     if not runnable or prefix not in prefixes():
         pytest.skip("the library has no such kernels for this GPU")

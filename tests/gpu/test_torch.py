@@ -11,8 +11,10 @@ from torch.utils.checkpoint import checkpoint
 
 import reference
 import traced
+from calls import both_passes
 from flash_attn import (
     _selftest,
+    fabattn,
     flash_attn_func,
     flash_attn_qkvpacked_func,
     flash_attn_varlen_func,
@@ -72,6 +74,35 @@ def test_a_cuda_graph_decodes_as_the_cache_grows(randn, device):
         wanted = flash_attn_with_kvcache(q, *eager_caches, *new, cache_seqlens=lengths)
         assert_same((out, caches), (wanted, eager_caches))
         lengths += 300
+
+
+@pytest.mark.usefixtures("_both_paths")
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("length", [640, 601])  # read in place, and copied
+def test_a_cuda_graph_follows_a_changing_bias_and_mask(length, deterministic, randn):
+    (*qkv, dout), bias = randn(4, 2, length, 4, 64), randn(4, length, length)
+    mask, graph = randn(2, 1, length, length) > 0, torch.cuda.CUDAGraph()
+
+    def attend(*tensors):
+        return fabattn.attention(*tensors, mask, deterministic=deterministic)
+
+    both_passes(attend, (*qkv, bias), dout)
+    with torch.cuda.graph(graph):
+        out, dq, dk, dv, _ = both_passes(attend, (*qkv, bias), dout)
+    for _ in range(3):
+        blocks = (randn(2, 1, 5, 5) > 0).repeat_interleave(128, 2).repeat_interleave(128, 3)
+        mask.copy_(blocks[..., :length, :length])
+        bias.copy_(randn(*bias.shape))
+        graph.replay()
+        results = {"out": out, "dq": dq, "dk": dk, "dv": dv}
+        reference.assert_accurate(results, *qkv, dout, bias=bias, mask=mask)
+
+
+def test_a_bias_or_a_mask_on_the_host_is_refused(randn):
+    q, bias = randn(1, 16, 2, 64), torch.zeros(16, 16)
+    for name, tensor in (("bias", bias), ("mask", bias == 0)):
+        with pytest.raises(fabattn.ArgumentError, match=f"{name} is on cpu, but q is on cuda"):
+            fabattn.attention(q, q, q, **{name: tensor})
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

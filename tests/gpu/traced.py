@@ -3,6 +3,7 @@
 import torch
 
 import flash_attn
+from flash_attn import fabattn
 from flash_attn.flash_attn_interface import (
     _flash_attn_backward,
     _flash_attn_forward,
@@ -122,6 +123,20 @@ def _fa4_sinks_and_lse(x):
     return torch.cat((out.float(), lse.mT[..., None] / 64), -1)
 
 
+def _bias_and_mask(x):
+    rows = x[0, :, 0, :, : x.shape[1]].transpose(0, 1)
+    return fabattn.attention(*x.unbind(2), rows.float(), x[:, None, None, :, 1, 0, 0] > 0)
+
+
+def _deterministic_bias(x):
+    return fabattn.attention(*x.unbind(2), x[0, :, 0, 0, 0], causal=True, deterministic=True)
+
+
+def _fixed_bias_with_dropout(x):
+    bias = x.detach()[0, :, 0, 0, 0].expand(x.shape[1], -1)
+    return fabattn.attention(*x.unbind(2), bias, dropout_p=0.25, deterministic=True)
+
+
 # Each takes (batch, rows, 3, heads, 64).
 FUNCTIONS = [
     _dense,
@@ -139,6 +154,9 @@ FUNCTIONS = [
     _fa3_packed_cache,
     _fa3_operators,
     _fa4_sinks_and_lse,
+    _bias_and_mask,
+    _deterministic_bias,
+    _fixed_bias_with_dropout,
 ]
 
 

@@ -27,6 +27,11 @@ def _cuda_autocast():
 
 
 @pytest.fixture
+def _both_paths():
+    """The stand-in has only one."""
+
+
+@pytest.fixture
 def device():
     return torch.device("cpu")
 

@@ -131,6 +131,23 @@ class _Sequence:
         factors = _memory(view.data, torch.float32, (p.batch, p.kv_heads), strides)[self.b]
         return factors.repeat_interleave(p.heads // p.kv_heads)[:, None, None]
 
+    def per_score(self, name, dtype):
+        """(heads, rows, keys). The rows of an input are aligned, and so are all its strides."""
+        p, view = self.p, getattr(self.p, name)
+        assert not (p.cu_seqlens_q or p.cu_seqlens_k or p.seqused_q or p.seqused_k or p.chunk)
+        strides = (view.batch_stride, view.head_stride, view.row_stride)
+        if name != "dbias":
+            assert not any(n % 16 for n in (view.data, *(s * dtype.itemsize for s in strides)))
+        shape = (p.batch, p.heads, p.seqlen_q, p.seqlen_k)
+        return _memory(view.data, dtype, shape, (*strides, 1))[self.b]
+
+    def add_to_dbias(self, dscores):
+        p, dbias = self.p, self.per_score("dbias", torch.float32)
+        assert not p.softcap
+        assert not p.deterministic or all((p.dbias.batch_stride, *dbias.stride()))
+        shape = [size if stride else 1 for size, stride in zip(dbias.shape, dbias.stride())]
+        dbias.as_strided(shape, dbias.stride()).add_(dscores.sum_to_size(shape))
+
     def rotated(self, x, moving):
         p, pairs = self.p, self.p.rotary_dim // 2
         if not p.rotary_cos:
@@ -184,9 +201,15 @@ class _Sequence:
         hidden = too_old | (ahead > right) & (right >= 0)
         if p.chunk:
             hidden |= key // p.chunk != position // p.chunk
-        self.scores = scores.masked_fill(hidden, -math.inf)
         for operand in (self.k, self.v):
             operand[:, hidden.all(0)] = 0  # such a key may hold anything
+        self.few_keys = (~hidden).sum(-1) <= FEW_KEYS
+        if p.bias.data:
+            bias = self.per_score("bias", self.dtype).float()
+            scores, hidden = scores + bias, hidden | (bias <= torch.finfo(torch.bfloat16).min)
+        if p.mask.data:
+            hidden = hidden | (self.per_score("mask", torch.uint8) == 0)
+        self.scores = scores.masked_fill(hidden, -math.inf)
         self.sinks = torch.full((p.heads, 1), -math.inf)
         if p.sinks:
             self.sinks = _memory(p.sinks, torch.float32, (p.heads, 1))
@@ -230,7 +253,7 @@ class _Sequence:
         weights = self.weights(self.per_query(p.lse))
         dweights = dout @ self.v.mT * self.kept * boost
         total = weights.sum(-1)
-        few = (self.scores.isfinite().sum(-1) <= FEW_KEYS) & ((total - 1).abs() < 2**-12)
+        few = self.few_keys & ((total - 1).abs() < 2**-12)
         if not p.sinks:
             delta = torch.where(few, (weights * dweights).sum(-1) / total, delta)
         if p.dlse:
@@ -240,6 +263,8 @@ class _Sequence:
             _memory(p.dsinks, torch.float32, (p.heads,)).sub_((shares * delta).sum(-1))
         dscores = weights * (dweights - delta[..., None]) * self.slope
         dscores = self.rounded(dscores.masked_fill(self.scores.isneginf(), 0))
+        if p.dbias.data:
+            self.add_to_dbias(dscores)
         self.query_rows("dq").copy_((dscores @ self.k * self.scale).transpose(0, 1))
         dk = dscores.mT @ self.q * self.scale
         dv = self.rounded(weights * self.kept).mT @ dout * boost

@@ -7,6 +7,7 @@ import threading
 import pytest
 import torch
 
+import bias_cases
 import cases
 import flash_attn_2_cuda
 import later_cases
@@ -24,6 +25,7 @@ from flash_attn.flash_attn_interface import _flash_attn_backward, _flash_attn_fo
 from sweep import Sweep
 
 pytestmark = pytest.mark.usefixtures("library")
+FEATURES = {**later_cases.FEATURES, **bias_cases.FEATURES}
 
 
 def ints(*values):
@@ -42,7 +44,7 @@ def small_cases(count, generate=cases.generate, work=2e6):
 def small_cases_of(feature):
     if "fp8" in feature and torch.__version__ < "2.4":
         pytest.skip("this torch cannot fill FP8 tensors with NaN")
-    return small_cases(60, later_cases.FEATURES[feature], 5e6)
+    return small_cases(300 if feature == "block_mask" else 60, FEATURES[feature], 5e6)
 
 
 def test_the_sweeps_small_cases():
@@ -54,7 +56,7 @@ def test_the_sweeps_small_cases():
 
 
 # The stand-in is too plain for hard inputs.
-@pytest.mark.parametrize("feature", [name for name in later_cases.FEATURES if "hard" not in name])
+@pytest.mark.parametrize("feature", [name for name in FEATURES if "hard" not in name])
 def test_a_features_small_cases(feature):
     sweep = Sweep("cpu")
     for case in small_cases_of(feature):
@@ -68,7 +70,8 @@ def test_a_features_small_cases(feature):
     [
         ("sinks", "sinks"), ("dlse", "dlse"), ("chunk", "chunk"), ("seqused", "zero_spare_rows"),
         ("fa3", "empty_lse_negative"), ("packed_append", "rotary_start"),
-        ("fp8_dense", "k_descale"), ("fp8_paged", "v_descale"),
+        ("fp8_dense", "k_descale"), ("fp8_paged", "v_descale"), ("bias", "bias"), ("mask", "mask"),
+        ("dbias", "dbias"),
     ],
 )  # fmt: skip
 def test_the_sweep_notices_an_ignored_feature(feature, field, monkeypatch, library):
@@ -113,6 +116,38 @@ def test_inference_plans_once_and_asks_for_nothing_extra(library, randn):
     assert (call.lse, call.workspace) == (None, None)
     assert (call.q.data, call.k.data, call.v.data) == (q.data_ptr(), k.data_ptr(), v.data_ptr())
     assert out.is_contiguous()
+
+
+@pytest.mark.parametrize("name", ["bias", "mask"])
+def test_a_bias_or_a_mask_is_copied_only_if_it_must_be(name, library, randn):
+    def draw(*shape):
+        return randn(*shape) if name == "bias" else randn(*shape) > 0
+
+    q, k = randn(2, 5, 3, 8), randn(2, 23, 3, 8)
+    for tensor, in_place, strides in (
+        (draw(2, 3, 5, 32)[..., :23], True, (480, 160, 32)),
+        (draw(5, 2, 48)[..., 16:39].transpose(0, 1)[:, None], True, (48, 0, 96)),
+        (draw(32)[:23].expand(2, 3, 5, 23), True, (0, 0, 0)),
+        (draw(23), False, (0, 0, 0)),  # its storage ends too soon
+        (draw(32)[1:24], False, (0, 0, 0)),
+        (draw(3, 1, 23).expand(2, 3, 5, 23), False, (0, 24 if name == "bias" else 32, 0)),
+        (draw(23, 5).T, False, (0, 0, 24 if name == "bias" else 32)),
+        (draw(32)[:1], False, (0, 0, 0)),
+    ):
+        out = fabattn.attention(q, k, k, **{name: tensor})
+        reference.assert_accurate({"out": out}, q, k, k, out, **{name: tensor})
+        view = getattr(library.calls[-1], name)
+        assert (view.data == tensor.data_ptr()) == in_place
+        assert (view.batch_stride, view.head_stride, view.row_stride) == strides
+
+
+def test_dbias_is_as_small_as_the_bias_and_only_there_if_wanted(library, randn):
+    q, bias = randn(2, 5, 3, 8).requires_grad_(), randn(3, 1, 5)
+    fabattn.attention(q, q, q, bias, dropout_p=0.5).sum().backward()
+    assert (library.calls[-2].probabilities, library.calls[-1].dbias.data) == (None, None)
+    fabattn.attention(q, q, q, bias.requires_grad_()).sum().backward()
+    view = library.calls[-1].dbias
+    assert (view.batch_stride, view.head_stride, view.row_stride) == (0, 5, 0)
 
 
 def test_the_plans_kept_are_bounded(monkeypatch, randn):

@@ -4,6 +4,7 @@
 
 import pytest
 
+from test_bias import *
 from test_dtensor import *
 from test_interfaces import *
 from test_modules import *
