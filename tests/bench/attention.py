@@ -20,6 +20,7 @@ from pathlib import Path
 import torch
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
+import bias
 import llama
 import models
 import report
@@ -169,6 +170,7 @@ SECTIONS = {
     "training": functools.partial(shapes, workloads.TRAINING),
     "serving": functools.partial(shapes, workloads.SERVING),
     "wide": functools.partial(shapes, workloads.WIDE),
+    "bias": bias.rows,
     "random-training": lambda o: shapes(workloads.draw_training(o.seed, DRAWS), o),
     "random-serving": lambda o: shapes(workloads.draw_serving(o.seed, DRAWS), o),
     "host": host,

@@ -137,7 +137,7 @@ def _deterministic_peers():
         torch._C._set_deterministic_algorithms(False)
 
 
-def _difference(results, paths):
+def difference(results, paths):
     """How far any result of our paths is from a peer's or else the baseline's, by the 2-norm."""
     others = [name for name in (*timing.PEERS, *results) if name in results and name not in paths]
     if not others:
@@ -166,7 +166,7 @@ def measure(name, shape, direction, options):
     with _deterministic_peers() if deterministic else contextlib.nullcontext():
         calls, results, cell["kernels"] = timing.warm_up(direction, entrants)
         if serving or not shape.dropout:
-            cell["difference"] = _difference(results, options.paths)
+            cell["difference"] = difference(results, options.paths)
         race = timing.race_graphs if serving else functools.partial(timing.race, queued=True)
         cell["microseconds"] = {who: 1e6 * s for who, s in race(calls, options.rounds).items()}
     if serving:

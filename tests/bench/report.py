@@ -185,6 +185,7 @@ SECTIONS = {
     "training": ("Training at real models' shapes, microseconds", workloads),
     "serving": ("Serving, microseconds", workloads),
     "wide": ("Head dims past 256, microseconds", workloads),
+    "bias": ("A bias or a mask, microseconds", workloads),
     "random-training": ("Training at shapes drawn at random, microseconds", workloads),
     "random-serving": ("Serving batches drawn at random, microseconds", workloads),
     "host": (

@@ -21,7 +21,7 @@ DEVICE = "cuda"
 PEERS = {
     "cudnn": SDPBackend.CUDNN_ATTENTION,
     "flash": SDPBackend.FLASH_ATTENTION,
-    "efficient": SDPBackend.EFFICIENT_ATTENTION,  # only for the head dims that flash does not take
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,  # only for calls that the others may not take
 }
 WIDEST_FLASH = 256
 WARM_UPS, CALLS_A_TURN, CALLS_A_GRAPH = 3, 5, 4
@@ -74,10 +74,13 @@ def choosing(name):
 
 
 def one_pass(direction, name, function, tensors):
-    """A function that runs the pass once. `tensors` is q, k, v and, for the backward pass, dout."""
+    """A function that runs the pass once.
+
+    `tensors` is q, k, v and, for the backward pass, dout and any other operand with a gradient.
+    """
     if direction == "forward":
         return functools.partial(function, *tensors[:3])
-    leaves = [t.detach().requires_grad_() for t in tensors[:3]]
+    leaves = [t.detach().requires_grad_() for t in (*tensors[:3], *tensors[4:])]
     # A path may be the name of a backward kernel, which no forward kernel starts with.
     with choosing("default" if "backward" in name else name):
         out = function(*leaves)
