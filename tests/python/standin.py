@@ -134,7 +134,7 @@ class _Sequence:
     def per_score(self, name, dtype):
         """(heads, rows, keys). The rows of an input are aligned, and so are all its strides."""
         p, view = self.p, getattr(self.p, name)
-        assert not (p.cu_seqlens_q or p.cu_seqlens_k or p.seqused_q or p.seqused_k or p.chunk)
+        assert not any((p.cu_seqlens_q, p.cu_seqlens_k, p.seqused_q, p.seqused_k, p.chunk))
         strides = (view.batch_stride, view.head_stride, view.row_stride)
         if name != "dbias":
             assert not any(n % 16 for n in (view.data, *(s * dtype.itemsize for s in strides)))
