@@ -13,7 +13,7 @@ static const char *const region_names[REGION_COUNT] = {
     [REGION_Q] = "q", [REGION_K] = "k", [REGION_V] = "v", [REGION_OUT] = "out",
     [REGION_LSE] = "lse", [REGION_DOUT] = "dout", [REGION_DQ] = "dq", [REGION_DK] = "dk",
     [REGION_DV] = "dv", [REGION_K_NEW] = "k_new", [REGION_V_NEW] = "v_new", [REGION_QV] = "qv",
-    [REGION_DELTA] = "softmax_d", [REGION_DSINKS] = "dsinks",
+    [REGION_DELTA] = "softmax_d", [REGION_DSINKS] = "dsinks", [REGION_DBIAS] = "dbias",
 };
 // clang-format on
 
@@ -90,6 +90,23 @@ static bool compare_output(struct comparison *c, enum region region, const struc
         c->got, c->want, c->bound);
 }
 
+static bool compare_dbias(struct comparison *c, const struct expected *want, struct error *err)
+{
+    const struct attention *a = &c->stage->problem->attention;
+    const int entries = (int)per_score_rows(&a->dbias) * a->max_keys;
+    for (int entry = 0; entry < entries; entry++)
+        compare_row(c, REGION_DBIAS, want, entry, stage_entry(c->stage, REGION_DBIAS, entry));
+    if (c->wrong_rows == 0)
+        return true;
+
+    const int row = c->row / a->max_keys, plane = row / a->dbias.queries;
+    return error_set(err,
+                     "dbias is wrong in %d of %d entries: sequence %d, row %d, head %d, key %d is "
+                     "%.5g, not %.5g +- %.2g",
+                     c->wrong_rows, entries, plane / a->dbias.heads, row % a->dbias.queries,
+                     plane % a->dbias.heads, c->row % a->max_keys, c->got, c->want, c->bound);
+}
+
 static bool compare_the_rest(const struct comparison *c, struct error *err)
 {
     const struct stage *stage = c->stage;
@@ -132,6 +149,8 @@ bool compare_results(const struct stage *stage, const struct reference *ref, uin
     for (size_t i = 0; i < ARRAY_LEN(outputs); i++)
         if (outputs[i].written && !compare_output(&c, outputs[i].region, &outputs[i].want, err))
             return false;
+    if (stage->offsets[REGION_DBIAS] && !compare_dbias(&c, &ref->dbias, err))
+        return false;
     *worst = c.worst;
     return compare_the_rest(&c, err);
 }

@@ -253,6 +253,55 @@ static void add_descales(struct arena *arena, struct attention *a, uint64_t *sta
         a->descales[i] += 1;
 }
 
+static struct per_score random_per_score(struct arena *arena, const struct problem *problem,
+                                         uint64_t *state, unsigned span, struct grid grid)
+{
+    const struct attention *a = &problem->attention;
+    struct per_score tensor = {.batch = span & PER_SEQUENCE ? a->batch : 1,
+                               .heads = span & PER_HEAD ? a->heads : 1,
+                               .queries = span & PER_QUERY ? problem->max_queries : 1};
+
+    if (span)
+        tensor.values = random_values(arena, state, per_score_rows(&tensor) * a->max_keys, grid);
+    return tensor;
+}
+
+/* Puts `hiding` in the entries of hidden keys. Of every three planes in blocks, two have a first
+ * row and a first column of blocks that are hidden whole. */
+static void hide_keys(const struct per_score *tensor, int keys, int block, uint64_t *state,
+                      const double hiding[2])
+{
+    enum { BLIND_PERIOD = 7 };
+
+    for (int row = 0; tensor->values && row < (int)per_score_rows(tensor); row++) {
+        const int i = row % tensor->queries, plane = row / tensor->queries;
+        const int block_row = !block || tensor->queries == 1 ? 1 : i / block;
+
+        for (int j = 0; j < keys; j++)
+            if (block ? (block_row * (j / block) + plane) % 3 != 1
+                      : i % BLIND_PERIOD == BLIND_PERIOD - 1 || random_within(state, 1) == 0)
+                tensor->values[row * keys + j] = hiding[(i + j / 2) % 2];
+    }
+}
+
+static void add_bias_and_mask(struct arena *arena, struct problem *problem, uint64_t *state)
+{
+    const struct scenario *scenario = problem->scenario;
+    struct attention *a = &problem->attention;
+    const unsigned every = PER_SEQUENCE | PER_HEAD | PER_PAIR;
+
+    a->bias = random_per_score(arena, problem, state, scenario->bias, FINE);
+    if (scenario->hiding_bias)
+        hide_keys(&a->bias, a->max_keys, 0, state, (double[]){-INFINITY, ATTENTION_BF16_LOWEST});
+    a->mask = random_per_score(arena, problem, state, scenario->mask, (struct grid){127, 1});
+    for (size_t i = 0; a->mask.values && i < per_score_rows(&a->mask) * a->max_keys; i++)
+        a->mask.values[i] += 128; /* every byte but 0 keeps its key */
+    hide_keys(&a->mask, a->max_keys, scenario->mask_block, state, (double[]){0, 0});
+    if (scenario->dbias && a->dout)
+        a->dbias = random_per_score(arena, problem, state,
+                                    scenario->deterministic ? every : scenario->bias, COARSE);
+}
+
 static void add_inputs(struct arena *arena, struct problem *problem, struct form form)
 {
     const struct scenario *scenario = problem->scenario;
@@ -273,6 +322,8 @@ static void add_inputs(struct arena *arena, struct problem *problem, struct form
     if (form.fp8 && (a->batch > 1 || scenario->inputs == INPUTS_HUGE)) /* the rest go without */
         add_descales(arena, a, &state);
     set_options(arena, a, scenario);
+    if (scenario->features & FABATTN_FEATURE_BIAS)
+        add_bias_and_mask(arena, problem, &state);
     if (scenario->rotary)
         add_rotary(arena, problem, &state, q_rows * form.qk, k_rows * form.qk);
 }

@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Times a kernel may round a weight: as a probability, and again once scaled or summed in parts. */
 static const double ROUNDINGS = 2;
@@ -30,6 +31,7 @@ struct weight {
     double tanh;  /* 0 without a softcap */
     double keep;  /* what dropout multiplies p by */
     double error; /* relative, in p, apart from 16-bit rounding */
+    bool hidden;  /* by the bias or the mask; the rest is then not set */
 };
 
 struct pass {
@@ -41,7 +43,7 @@ struct pass {
 
 struct query {
     int sequence, head;
-    int position;
+    int index, position;   /* among its sequence's queries, and among the keys */
     int first, end;        /* the keys that it sees */
     size_t row;            /* its (token, head) */
     size_t key_row;        /* the (token, KV head) of its sequence's key 0 */
@@ -88,6 +90,29 @@ static size_t key_row(const struct attention *a, const struct query *query, int 
     return query->key_row + (size_t)key * a->kv_heads;
 }
 
+size_t per_score_rows(const struct per_score *tensor)
+{
+    return (size_t)tensor->batch * tensor->heads * tensor->queries;
+}
+
+static size_t entry_of(const struct attention *a, const struct per_score *tensor,
+                       const struct query *query, int key)
+{
+    size_t plane =
+        (size_t)(query->sequence % tensor->batch) * tensor->heads + query->head % tensor->heads;
+
+    return (plane * tensor->queries + query->index % tensor->queries) * a->max_keys + key;
+}
+
+/* With the mask in it: -infinity for a key that either hides. */
+static double bias_of(const struct attention *a, const struct query *query, int key)
+{
+    double bias = a->bias.values ? a->bias.values[entry_of(a, &a->bias, query, key)] : 0;
+    bool masked = a->mask.values && a->mask.values[entry_of(a, &a->mask, query, key)] == 0;
+
+    return masked || bias <= ATTENTION_BF16_LOWEST ? -INFINITY : bias;
+}
+
 /* Fills in the scores, and returns the largest. */
 static double score_keys(const struct pass *pass, const struct query *query)
 {
@@ -100,15 +125,19 @@ static double score_keys(const struct pass *pass, const struct query *query)
         struct weight *w = &pass->weights[j];
         bool dropped = a->dropped && a->dropped[query->row * a->max_keys + j];
         size_t key = key_row(a, query, j);
-        double score = dot(a->q + query->row * d, a->k + key * d, d);
+        double bias = bias_of(a, query, j);
 
+        w->hidden = isinf(bias);
+        if (w->hidden)
+            continue;
+        double score = dot(a->q + query->row * d, a->k + key * d, d);
         if (a->qv)
             score += dot(a->qv + query->row * d_v, a->v + key * d_v, d_v);
         score *= query->scale;
         w->tanh = a->softcap > 0 ? tanh(score / a->softcap) : 0;
         if (a->softcap > 0)
             score = a->softcap * w->tanh;
-        w->p = score - slope * abs(query->position - j);
+        w->p = score - slope * abs(query->position - j) + bias;
         w->keep = dropped ? 0 : 1 / (1 - a->dropout_p);
         w->error = FLOAT32_ERROR + TANH_ERROR * a->softcap * fabs(w->tanh);
         largest = w->p > largest ? w->p : largest;
@@ -128,6 +157,8 @@ static void forward(const struct pass *pass, const struct query *query)
     for (int j = query->first; j < query->end; j++) {
         struct weight *w = &pass->weights[j];
 
+        if (w->hidden)
+            continue;
         w->p = exp(w->p - largest);
         sum += w->p;
         sum_error += w->p * w->error;
@@ -139,6 +170,8 @@ static void forward(const struct pass *pass, const struct query *query)
     for (int j = query->first; j < query->end; j++) {
         struct weight *w = &pass->weights[j];
 
+        if (w->hidden)
+            continue;
         w->p /= sum;
         w->error += sum_error / sum;
         double weight = w->p * w->keep * query->v_scale;
@@ -161,6 +194,18 @@ static void add_sink_gradient(const struct pass *pass, const struct query *query
     slack->fixed += p * delta_error->fixed + FLOAT32_ERROR * fabs(term);
 }
 
+/* `ds` and its `error` have the scale in them, which a bias does not get. */
+static void add_bias_gradient(const struct pass *pass, size_t entry, double ds, struct slack error)
+{
+    struct expected *dbias = &pass->ref->dbias;
+    const double scale = pass->problem->scale;
+
+    dbias->values[entry] += ds / scale;
+    dbias->slack[entry].rounding += error.rounding / fabs(scale);
+    dbias->slack[entry].fixed += error.fixed / fabs(scale) + SUBNORMAL_ERROR +
+                                 FLOAT32_SCORE_ERROR * fabs(dbias->values[entry]);
+}
+
 /* With dp = keep * dout.v and delta = dout.out - dlse, the gradient of a score is p * (dp - delta).
  */
 static void backward(const struct pass *pass, const struct query *query)
@@ -179,6 +224,9 @@ static void backward(const struct pass *pass, const struct query *query)
 
     for (int j = query->first; j < query->end; j++) {
         const struct weight *w = &pass->weights[j];
+
+        if (w->hidden)
+            continue;
         size_t key = key_row(a, query, j);
         double dp = w->keep * dot(dout, a->v + key * d_v, d_v);
         double uncapped = a->scale * w->p * (dp - delta);
@@ -191,6 +239,8 @@ static void backward(const struct pass *pass, const struct query *query)
         add_term(&ref->dq, query->row, ds, error, a->k + key * d);
         add_term(&ref->dk, key, ds, error, a->q + query->row * d);
         add_term(&ref->dv, key, w->p * w->keep, error_of(w->p * w->keep, w->error), dout);
+        if (a->dbias.values)
+            add_bias_gradient(pass, entry_of(a, &a->dbias, query, j), ds, error);
         delta_error += w->p * w->error * fabs(dp); /* for a kernel that sums p * dp instead */
     }
     ref->delta.values[query->row] = delta;
@@ -217,6 +267,8 @@ static void apply_masks(const struct attention *a, struct query *query)
         int first = (int)floor((double)position / a->chunk) * a->chunk;
         keep_keys(query, first, first + a->chunk);
     }
+    while (query->first < query->end && isinf(bias_of(a, query, query->first)))
+        query->first++;
 }
 
 static void attend(const struct pass *pass, int sequence, int head, int token)
@@ -230,6 +282,7 @@ static void attend(const struct pass *pass, int sequence, int head, int token)
     struct query query = {
         .sequence = sequence,
         .head = head,
+        .index = token - a->q_start[sequence],
         .position = keys - (a->q_start[sequence + 1] - a->q_unused[sequence] - token),
         .end = keys,
         .row = (size_t)token * a->heads + head,
@@ -268,6 +321,14 @@ static struct expected scalars_new(struct arena *arena, size_t rows)
     return expected_new(arena, rows, 1, &(double){1}, 1);
 }
 
+static struct expected scalars_from(struct arena *arena, const double *values, size_t rows)
+{
+    struct expected result = scalars_new(arena, rows);
+
+    memcpy(result.values, values, rows * sizeof *values);
+    return result;
+}
+
 static double largest_size(const struct expected *result)
 {
     double largest = 0;
@@ -298,6 +359,9 @@ void reference_compute(struct arena *arena, const struct attention *problem, str
         ref->dv = expected_new(arena, k_rows, d_v, problem->dout, q_rows);
         ref->delta = scalars_new(arena, q_rows);
         ref->dsinks = scalars_new(arena, problem->heads);
+        if (problem->dbias.values)
+            ref->dbias = scalars_from(arena, problem->dbias.values,
+                                      per_score_rows(&problem->dbias) * problem->max_keys);
         pass.dp_error =
             FLOAT32_COLUMN_ERROR * d_v * largest_size(&ref->dv) * largest_size(&ref->out);
     }

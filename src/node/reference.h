@@ -10,6 +10,18 @@
 enum { ATTENTION_MAX_BATCH = 5 };
 enum { DESCALE_Q, DESCALE_K, DESCALE_V, DESCALE_COUNT };
 
+/* In a bias, this hides a key as -infinity does. */
+#define ATTENTION_BF16_LOWEST (-0x1.fep127)
+
+/* Contiguous (batch, heads, queries, max_keys), for sequences of one length. A size of 1
+ * broadcasts. */
+struct per_score {
+    double *values; /* or NULL */
+    int batch, heads, queries;
+};
+
+size_t per_score_rows(const struct per_score *tensor);
+
 /* The mathematics of one problem, free of any memory layout. Tensors are contiguous
  * (tokens, heads, head_dim), with the sequences end to end. A token may be in none. */
 struct attention {
@@ -32,6 +44,9 @@ struct attention {
     double *q, *k, *v, *dout;
     double *qv;   /* or NULL; forward only */
     double *dlse; /* (query tokens, heads), or NULL */
+    struct per_score bias;
+    struct per_score mask;  /* 0 hides a key */
+    struct per_score dbias; /* what the bias's gradient is added to; not with a softcap */
 };
 
 /* Whether a token of k, or else of q, is in a sequence. */
@@ -55,6 +70,7 @@ struct reference {
     struct expected out, lse, dq, dk, dv;
     struct expected delta;  /* dout.out - dlse */
     struct expected dsinks; /* one row for each head, if there are sinks */
+    struct expected dbias;  /* one row for each of its entries, if the problem has one */
 };
 
 /* Computes out and lse; and the rest if `problem` has a dout. The backward slack assumes a

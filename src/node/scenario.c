@@ -10,6 +10,7 @@ enum {
     PAGED = FABATTN_FEATURE_PAGED,
     SPLIT = FABATTN_FEATURE_SPLIT,
     CHUNK = FABATTN_FEATURE_CHUNK,
+    BIAS = FABATTN_FEATURE_BIAS,
 };
 
 /* Tiles are up to 192 queries by 176 keys. Lengths are odd and unequal, and the long ones reach a
@@ -101,6 +102,31 @@ const struct scenario scenarios[] = {
      .causal = true, .page_size = 256, .library_splits = true, .since = "0.3"},
     {"128 heads to one", CACHE | PAGED | SPLIT, 128, 1, 2, {1, 1}, {139, 3}, .page_size = 64,
      .library_splits = true, .since = "0.3"},
+
+    {"bias", BIAS, 2, 1, 2, {133, 133}, {141, 141}, .bias = PER_HEAD | PER_PAIR, .dbias = true,
+     .causal = true},
+    {"bias for each key", BIAS, 2, 2, 2, {19, 19}, {150, 150}, .bias = PER_SEQUENCE | PER_KEY,
+     .dbias = true, .narrow = true, .gain = 2},
+    {"bias that hides keys", BIAS, 2, 1, 2, {37, 37}, {70, 70}, .bias = PER_SEQUENCE | PER_PAIR,
+     .hiding_bias = true, .dbias = true, .empty_lse_negative = true},
+    {"mask", BIAS, 4, 2, 1, {171}, {139}, .mask = PER_HEAD | PER_PAIR, .window_left = 45,
+     .window_right = 19},
+    {"mask in blocks", BIAS, 2, 1, 1, {269}, {263}, .mask = PER_HEAD | PER_PAIR, .mask_block = 128,
+     .causal = true},
+    {"mask for each key", BIAS, 2, 2, 3, {9, 9, 9}, {397, 397, 397}, .mask = PER_SEQUENCE | PER_KEY,
+     .mask_block = 130},
+    {"bias and mask, deterministic", BIAS, 2, 1, 2, {70, 70}, {135, 135}, .bias = PER_PAIR,
+     .dbias = true, .mask = PER_SEQUENCE | PER_PAIR, .mask_block = 64, .deterministic = true,
+     .narrow_v = true},
+    {"bias and mask, many tiles", BIAS, 32, 32, 5, {2, 2, 2, 2, 2}, {3, 3, 3, 3, 3},
+     .bias = PER_SEQUENCE | PER_HEAD | PER_PAIR, .dbias = true,
+     .mask = PER_SEQUENCE | PER_HEAD | PER_PAIR, .mask_block = 2},
+    {"bias and mask, split keys", BIAS | SPLIT, 4, 2, 2, {1, 1}, {731, 731},
+     .bias = PER_HEAD | PER_KEY, .mask = PER_SEQUENCE | PER_KEY, .mask_block = 256},
+    {"bias and softcap", BIAS | SOFTCAP, 2, 1, 1, {21}, {70}, .bias = PER_PAIR},
+    {"bias, mask, sinks, ALiBi and dropout", BIAS | ALIBI | DROPOUT, 2, 1, 1, {21}, {70},
+     .bias = PER_HEAD | PER_PAIR, .dbias = true, .mask = PER_PAIR, .sinks = true, .dlse = true,
+     .since = "0.3"},
 };
 // clang-format on
 const size_t scenario_count = ARRAY_LEN(scenarios);

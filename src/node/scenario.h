@@ -11,6 +11,15 @@ enum {
                    FABATTN_FEATURE_CHUNK,
 };
 
+/* The dimensions that a bias or a mask is not broadcast over. Any that is there has PER_KEY. */
+enum {
+    PER_KEY = 1 << 0,
+    PER_QUERY = 1 << 1,
+    PER_HEAD = 1 << 2,
+    PER_SEQUENCE = 1 << 3,
+    PER_PAIR = PER_QUERY | PER_KEY,
+};
+
 enum rotary { ROTARY_NONE, ROTARY_HALVES, ROTARY_INTERLEAVED };
 
 enum inputs {
@@ -36,16 +45,20 @@ struct scenario {
     int rotary_shift; /* of each next sequence's positions, through rotary_start */
     enum rotary rotary;
     enum inputs inputs;
-    int spare;   /* packed rows before the first sequence, and again after the last */
-    int padding; /* zeros at the end of cu_seqlens */
-    float gain;  /* multiplies the default scale; 0 leaves the scale to the library */
-    bool packed; /* the queries, and unless they are in a cache the keys */
+    int spare;           /* packed rows before the first sequence, and again after the last */
+    int padding;         /* zeros at the end of cu_seqlens */
+    unsigned bias, mask; /* PER_ bits */
+    int mask_block;      /* the side of the squares that it hides; 0 for single keys */
+    float gain;          /* multiplies the default scale; 0 leaves the scale to the library */
+    bool packed;         /* the queries, and unless they are in a cache the keys */
     bool causal, deterministic, zero_spare_rows;
     bool narrow;         /* a head dim that does not fill the kernel's tile */
     bool narrow_v;       /* a smaller one for v */
     bool library_splits; /* num_splits is 0 */
     bool seqused;        /* every sequence has unused rows at its end */
     bool sinks, dlse, empty_lse_negative;
+    bool dbias;
+    bool hiding_bias;  /* it hides keys as a mask does */
     const char *since; /* the first version of the library that promised it; NULL for all */
 };
 

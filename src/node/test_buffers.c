@@ -30,7 +30,7 @@ bool region_holds_keys(enum region region)
 bool region_holds_floats(enum region region)
 {
     return region == REGION_LSE || region == REGION_DLSE || region == REGION_DELTA ||
-           region == REGION_SINKS || region == REGION_DSINKS;
+           region == REGION_SINKS || region == REGION_DSINKS || region == REGION_DBIAS;
 }
 
 fabattn_dtype stage_dtype(const struct stage *stage, enum region region)
@@ -75,6 +75,36 @@ size_t stage_probability_row(const struct stage *stage, int b, int head, int i)
     size_t row = ((size_t)b * stage->problem->attention.heads + head) * rows + i;
 
     return stage->offsets[REGION_PROBABILITIES] + row * columns * sizeof(uint16_t);
+}
+
+static const struct per_score *per_score_of(const struct stage *stage, enum region region)
+{
+    const struct attention *a = &stage->problem->attention;
+
+    return region == REGION_BIAS ? &a->bias : region == REGION_MASK ? &a->mask : &a->dbias;
+}
+
+static size_t entry_size(enum region region)
+{
+    return region == REGION_BIAS ? sizeof(uint16_t) : region == REGION_MASK ? 1 : sizeof(float);
+}
+
+/* In entries. The rows of dbias need no alignment, and get none. */
+static size_t per_score_stride(const struct stage *stage, enum region region)
+{
+    const size_t keys = stage->problem->attention.max_keys;
+
+    if (region == REGION_DBIAS)
+        return (keys + 1) | 1;
+    return round_up(keys + 1, STAGE_ROW_GAP / entry_size(region));
+}
+
+size_t stage_entry(const struct stage *stage, enum region region, size_t entry)
+{
+    const size_t keys = stage->problem->attention.max_keys;
+
+    return stage->offsets[region] +
+           (entry / keys * per_score_stride(stage, region) + entry % keys) * entry_size(region);
 }
 
 /* Adds a poisoned region, with a poisoned gap after it. The pointer holds until the next call. */
@@ -136,6 +166,26 @@ static void put_like_lse(struct stage *stage, enum region region, const double *
     for (int row = 0; values && row < a->q_tokens * a->heads; row++)
         if (attention_uses(a, false, row / a->heads))
             lse[lse_index(stage->problem, row / a->heads, row % a->heads)] = (float)values[row];
+}
+
+static void put_per_score(struct stage *stage, enum region region)
+{
+    const struct per_score *tensor = per_score_of(stage, region);
+    const size_t rows = per_score_rows(tensor), keys = stage->problem->attention.max_keys;
+
+    if (!tensor->values)
+        return;
+    reserve(stage, region, rows * per_score_stride(stage, region) * entry_size(region));
+    for (size_t entry = 0; entry < rows * keys; entry++) {
+        void *to = stage->image + stage_entry(stage, region, entry);
+
+        if (region == REGION_BIAS)
+            encode(stage->dtype, to, &tensor->values[entry], 1);
+        else if (region == REGION_MASK)
+            *(uint8_t *)to = (uint8_t)tensor->values[entry];
+        else
+            *(float *)to = (float)tensor->values[entry];
+    }
 }
 
 /* Sequences interleave their pages, in falling order. Page 0 is spare. */
@@ -288,6 +338,10 @@ static void put_options(struct stage *stage)
         put_bytes(stage, REGION_RNG, seed_and_offset, sizeof seed_and_offset);
     if (has(stage, FABATTN_FEATURE_CACHE))
         put_cache_options(stage);
+    if (stage->kind != STAGE_PATTERN) { /* which does not depend on them */
+        put_per_score(stage, REGION_BIAS);
+        put_per_score(stage, REGION_MASK);
+    }
 }
 
 static void put_gradients(struct stage *stage)
@@ -304,6 +358,7 @@ static void put_gradients(struct stage *stage)
         put_like_lse(stage, REGION_DELTA, NULL);
     if (a->sinks)
         put_floats(stage, REGION_DSINKS, NULL, 0, a->heads);
+    put_per_score(stage, REGION_DBIAS);
 }
 
 /* Makes room at once, since growing the image tensor by tensor takes longer than filling it. */
@@ -359,6 +414,19 @@ static fabattn_tensor view(const struct stage *stage, void *base, enum region re
         rows = scenario->page_size ? scenario->page_size : stage->key_room;
     return (fabattn_tensor){address(stage, base, region), rows * row_stride, row_stride,
                             head_stride};
+}
+
+static fabattn_tensor per_score_view(const struct stage *stage, void *base, enum region region)
+{
+    const struct per_score *tensor = per_score_of(stage, region);
+    const int64_t row = (int64_t)per_score_stride(stage, region), plane = row * tensor->queries;
+
+    if (!stage->offsets[region])
+        return (fabattn_tensor){0};
+    return (fabattn_tensor){.data = address(stage, base, region),
+                            .batch_stride = tensor->batch > 1 ? plane * tensor->heads : 0,
+                            .row_stride = tensor->queries > 1 ? row : 0,
+                            .head_stride = tensor->heads > 1 ? plane : 0};
 }
 
 static void set_cache_params(const struct stage *stage, void *base, fabattn_params *p)
@@ -446,6 +514,9 @@ fabattn_params stage_params(const struct stage *stage, void *base)
         .q_descale = descale(stage, base, DESCALE_Q),
         .k_descale = descale(stage, base, DESCALE_K),
         .v_descale = descale(stage, base, DESCALE_V),
+        .bias = per_score_view(stage, base, REGION_BIAS),
+        .mask = per_score_view(stage, base, REGION_MASK),
+        .dbias = per_score_view(stage, base, REGION_DBIAS),
     };
 
     /* Left to choose, the library would split these small problems and never run one whole. */

@@ -26,7 +26,7 @@ enum region {
     REGION_SEQUSED, REGION_LEFTPAD, REGION_BATCH_INDEX, REGION_BLOCK_TABLE,
     REGION_K_NEW, REGION_V_NEW, REGION_COS, REGION_SIN,
     REGION_QV, REGION_DESCALES, REGION_SINKS, REGION_DSINKS, REGION_DLSE, REGION_DELTA,
-    REGION_SEQUSED_Q, REGION_CU_NEW, REGION_ROTARY_START,
+    REGION_SEQUSED_Q, REGION_CU_NEW, REGION_ROTARY_START, REGION_BIAS, REGION_MASK, REGION_DBIAS,
     REGION_COUNT
 };
 // clang-format on
@@ -57,6 +57,9 @@ size_t stage_row(const struct stage *stage, enum region region, int token, int h
 
 /* Where the probabilities of sequence b's query i start in the image. */
 size_t stage_probability_row(const struct stage *stage, int b, int head, int i);
+
+/* Where an entry of the problem's bias, mask or dbias is in the image. */
+size_t stage_entry(const struct stage *stage, enum region region, size_t entry);
 
 /* Whether the region's rows are keys, not queries. */
 bool region_holds_keys(enum region region);

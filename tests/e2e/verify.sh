@@ -80,6 +80,24 @@ ragged       fwd bf16 "ragged decoding"
 EOF
 }
 
+test_each_fault_with_a_bias_or_a_mask_fails() {
+    slow
+    bundle
+    local fault kernel text
+    while read -r fault kernel text; do
+        STANDIN_ONLY="$kernel bf16" STANDIN_FAULT=$fault expect 1 b/bin/fabuild verify
+        has "$ERR" "standin_${kernel}_general_24 bf16" "$text"
+    done <<'EOF'
+bias-scaled fwd "bias", head dim 24: out is wrong
+bias-lowest fwd "bias that hides keys", head dim 24: out is wrong
+dbias-set   bwd "bias", head dim 24: dbias is wrong
+dbias-lost  bwd entries: sequence 0, row 100, head 0
+mask-group  fwd "mask", head dim 24: out is wrong
+mask-bit    bwd "mask", head dim 24: dv is wrong
+mask-tile   bwd "mask in blocks", head dim 24: dv is wrong
+EOF
+}
+
 test_only_the_wrong_kernel_is_blamed() {
     bundle
     STANDIN_FAULT=dq expect 1 b/bin/fabuild verify

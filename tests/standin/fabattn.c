@@ -12,7 +12,7 @@
 #include "standin.h"
 
 enum { MAX_QUERIES = 1024, MAX_KEYS = 4096 };
-enum { WORKSPACE = 4096, VARIANTS = 4, MAX_DIMS = 8, ALL_FEATURES = 63 };
+enum { WORKSPACE = 4096, VARIANTS = 4, MAX_DIMS = 8, FIRST_FEATURES = 63 };
 
 /* One head of one sequence. */
 struct head {
@@ -180,6 +180,53 @@ static struct head head_of(const fabattn_params *p, int b, int h)
     return s;
 }
 
+static void *entry_of(const struct head *s, const fabattn_tensor *t, int i, int j, size_t size)
+{
+    int64_t row = s->b * t->batch_stride + i * t->row_stride + s->h * t->head_stride;
+
+    if (t != &s->p->dbias && ((uintptr_t)t->data + row * size) % 16)
+        abort();
+    return at(s->p, t->data, row + j, size);
+}
+
+static bool mask_hides(const struct head *s, int i, int j)
+{
+    const fabattn_params *p = s->p;
+    struct head owner = *s;
+
+    if (!p->mask.data)
+        return false;
+    if (faulty(p, "mask-group"))
+        owner.h = s->kv_head;
+    /* Skips a tile by the first head's mask. */
+    if (faulty(p, "mask-tile") && s->queries > 256 && j >= 128 && j < 256)
+        owner.h = 0;
+    uint8_t byte = *(uint8_t *)entry_of(&owner, &p->mask, i, j, 1);
+    return (faulty(p, "mask-bit") ? byte & 1 : byte) == 0;
+}
+
+static float bias_of(const struct head *s, int i, int j)
+{
+    const fabattn_params *p = s->p;
+
+    if (!p->bias.data)
+        return 0;
+    float bias = half_to_float(p->dtype, *(uint16_t *)entry_of(s, &p->bias, i, j, 2));
+    if (bias == -0x1.fep127F && !faulty(p, "bias-lowest"))
+        return -INFINITY;
+    return faulty(p, "bias-scaled") ? bias * s->scale : bias;
+}
+
+static void add_to_dbias(const struct head *s, int i, int j, float ds)
+{
+    float *dbias = entry_of(s, &s->p->dbias, i, j, sizeof *dbias);
+
+    if (faulty(s->p, "dbias-set") && s->b == 0)
+        *dbias = 0;
+    if (!(faulty(s->p, "dbias-lost") && s->b == 1 && i == 100))
+        *dbias += rounded(s->p, ds);
+}
+
 /* -infinity where masked. `slope` gets the softcap's derivative. */
 static float score(const struct head *s, const float *q, int i, int j, float *slope)
 {
@@ -189,7 +236,8 @@ static float score(const struct head *s, const float *q, int i, int j, float *sl
 
     *slope = 1;
     if ((right >= 0 && j > position + right) ||
-        (p->window_left >= 0 && j < position - p->window_left + faulty(p, "window")))
+        (p->window_left >= 0 && j < position - p->window_left + faulty(p, "window")) ||
+        mask_hides(s, i, j))
         return -INFINITY;
     float x = s->scale * dot(p, q, key_row(s, &p->k, j), p->head_dim);
     if (p->softcap > 0 && !faulty(p, "softcap")) {
@@ -200,7 +248,7 @@ static float score(const struct head *s, const float *q, int i, int j, float *sl
     if (p->alibi_slopes && !faulty(p, "alibi"))
         x -= *(float *)at(p, p->alibi_slopes, s->b * p->alibi_batch_stride + s->h, sizeof(float)) *
              (float)abs(position - j);
-    return x;
+    return x + bias_of(s, i, j);
 }
 
 static bool dropped(const struct head *s, int i, int j)
@@ -293,7 +341,7 @@ static void forward_row(const struct head *s, int i)
         if (!dropped(s, i, j))
             accumulate(p, out, expf(scores[j] - largest), key_row(s, &p->v, j), v_dim(p));
     }
-    *lse_of(s, i) = sum > 0 ? largest + logf(sum) : INFINITY;
+    *lse_of(s, i) = sum > 0 ? largest + logf(sum) : p->empty_lse_negative ? -INFINITY : INFINITY;
     for (int j = 0; p->probabilities && j < s->keys; j++)
         record_probability(s, i, j, expf(scores[j] - *lse_of(s, i)));
     if (sum > 0 && faulty(p, p->num_splits > 1 ? "huge-split" : "huge"))
@@ -355,6 +403,8 @@ static void backward_row(const struct head *s, int i, key_gradients dk, key_grad
             probability = rounded(p, probability);
         float keep = dropped(s, i + faulty(p, "pattern"), j) ? 0 : 1 / (1 - p->dropout_p);
         float ds = probability * (keep * dot(p, dout, key_row(s, &p->v, j), d_v) - delta) * slope;
+        if (p->dbias.data)
+            add_to_dbias(s, i, j, ds);
         accumulate(p, dq, ds, key_row(s, &p->k, j), d);
         accumulate(p, dk[j - (j == 300 && faulty(p, "dk"))], ds, query_row(s, &p->q, i), d);
         accumulate(p, dv[j - (j == 300 && faulty(p, "dv"))], probability * keep,
@@ -455,6 +505,7 @@ fabattn_status fabattn_get_kernel(int32_t device, int32_t index, fabattn_kernel_
     static char names[MAX_DIMS * VARIANTS][40];
     char *list = setting("STANDIN_HEAD_DIMS", "24");
     const char *only = setting("STANDIN_ONLY", NULL);
+    const uint32_t later_features = is_first_release() ? 0 : FABATTN_FEATURE_BIAS;
     int head_dim = 0, head_dim_v = 0;
 
     (void)device;
@@ -477,7 +528,7 @@ fabattn_status fabattn_get_kernel(int32_t device, int32_t index, fabattn_kernel_
         .sm = 90,
         .min_head_dim = 8,
         .max_head_dim = head_dim,
-        .features = variant % 2 ? ALL_FEATURES : 0,
+        .features = variant % 2 ? FIRST_FEATURES | later_features : 0,
         .max_head_dim_v = is_first_release() ? 16 /* padding holds anything */ : head_dim_v,
     };
     snprintf(names[variant], sizeof names[variant],

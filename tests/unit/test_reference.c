@@ -106,6 +106,22 @@ START_TEST(a_sink_takes_weight_and_is_neither_scaled_nor_masked)
 }
 END_TEST
 
+START_TEST(a_bias_comes_last_and_hides_keys_as_a_mask_does)
+{
+    struct attention a = paper_problem(2);
+    struct reference ref;
+    a.scale = a.softcap = 2;
+    a.bias = (struct per_score){(double[]){log(3), 0, -INFINITY}, 1, 1, 1};
+    assert_weights(&a, 1, 3, exp(2 * 3. / 5), 0);
+    a.softcap = 0;
+    a.mask = (struct per_score){(double[]){0, 255, 1, 0, 0, 1}, 1, 1, 2};
+    assert_weights(&a, 0, 0, 4, 0);
+    a.bias.values[2] = ATTENTION_BF16_LOWEST;
+    reference_compute(arena, &a, &ref);
+    ck_assert(ref.lse.values[1] == INFINITY && ref.out.values[DIM + 2] == 0);
+}
+END_TEST
+
 START_TEST(qv_and_the_descales_enter_the_scores)
 {
     struct attention a = paper_problem(1);
@@ -192,6 +208,27 @@ START_TEST(gradients_match_finite_differences)
         assert_gradient(a, a->q, q_rows * a->head_dim, ref.dq.values);
         assert_gradient(a, a->k, k_rows * a->head_dim, ref.dk.values);
         assert_gradient(a, a->v, k_rows * a->head_dim_v, ref.dv.values);
+    }
+}
+END_TEST
+
+START_TEST(the_gradient_of_a_broadcast_bias_is_added_to_dbias)
+{
+    const unsigned spans[] = {PER_KEY, PER_HEAD | PER_PAIR, PER_SEQUENCE | PER_PAIR};
+    struct scenario scenario = {"small",          FABATTN_FEATURE_BIAS, 4, 2, 2, {8, 8}, {5, 5},
+                                .mask = PER_PAIR, .dbias = true};
+    for (size_t s = 0; s < ARRAY_LEN(spans); s++) {
+        struct problem problem;
+        struct reference ref;
+        scenario.bias = spans[s];
+        problem_create(arena, &problem, &scenario, form_of(DIM, DIM));
+        const struct attention *a = &problem.attention;
+        const int entries = (int)per_score_rows(&a->bias) * a->max_keys;
+        reference_compute(arena, a, &ref);
+        for (int i = 0; i < entries; i++)
+            ref.dbias.values[i] -= a->dbias.values[i];
+        assert_gradient(a, a->bias.values, entries, ref.dbias.values);
+        assert_gradient(a, a->q, a->q_tokens * a->heads * DIM, ref.dq.values);
     }
 }
 END_TEST
@@ -376,10 +413,10 @@ END_TEST
 UNIT_TESTS(scores_are_scaled_then_capped_then_biased, masks_align_the_last_query_with_the_last_key,
            chunks_and_unused_tokens_go_by_position,
            a_sink_takes_weight_and_is_neither_scaled_nor_masked,
-           qv_and_the_descales_enter_the_scores,
+           a_bias_comes_last_and_hides_keys_as_a_mask_does, qv_and_the_descales_enter_the_scores,
            dropout_scales_what_it_keeps_and_leaves_the_sum_alone,
-           gradients_match_finite_differences, halves_round_to_the_nearest_even,
-           inputs_are_exact_in_both_dtypes_even_once_rotated, e4m3_is_as_its_standard_has_it,
-           inputs_for_fp8_are_exact_in_it, only_infinite_inputs_leave_a_result_open,
-           the_loosest_bounds_notice_any_one_lost_row,
+           gradients_match_finite_differences, the_gradient_of_a_broadcast_bias_is_added_to_dbias,
+           halves_round_to_the_nearest_even, inputs_are_exact_in_both_dtypes_even_once_rotated,
+           e4m3_is_as_its_standard_has_it, inputs_for_fp8_are_exact_in_it,
+           only_infinite_inputs_leave_a_result_open, the_loosest_bounds_notice_any_one_lost_row,
            the_comparison_rejects_one_wrong_value_and_a_nan)
