@@ -29,7 +29,9 @@ def _plain(q, k, v, bias, mask=None):
 @pytest.mark.usefixtures("_both_paths")
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["fp16", "bf16"])
 @pytest.mark.parametrize("shift", [-1e4, -1e9, torch.finfo(torch.float32).min])
-def test_a_bias_that_lowers_whole_rows_leaves_results_finite(shift, dtype, randn):
+def test_a_bias_that_lowers_whole_rows_leaves_results_finite(shift, dtype, randn, device):
+    if dtype is torch.float16 and device.type == "cpu" and torch.__version__ < "2.2":
+        pytest.skip("this torch has no fp16 matrix product on the CPU")
     q, k, v, dout = randn(4, 2, 200, 2, 64, dtype=dtype)
     bias = randn(2, 1, 200, 200, dtype=dtype).float()
     bias[0, :, 60:] = bias[1, :, ::3] = shift
