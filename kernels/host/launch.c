@@ -101,7 +101,8 @@ static fabattn_status forward(struct call *call)
         p->q = a->rotated_q;
     FAB_TRY(set_up(call));
     FAB_TRY(run(call, call->plan->variant, call->plan->blocks));
-    FAB_TRY(combine(call));
+    if (call->plan->blocks > 0)
+        FAB_TRY(combine(call));
     if (p->probabilities)
         FAB_TRY(run(call, FAB_VARIANT_probabilities,
                     padded(p->seqlen_q) / FAB_WARP_ROWS * p->batch * p->heads));

@@ -117,8 +117,8 @@ typedef struct fabattn_params {
     const float *alibi_slopes;  /* (heads), or (batch, heads) */
     int64_t alibi_batch_stride; /* 0 for (heads) */
 
-    /* Dropout. The pattern depends on rng_state, the lengths, the window and (batch, head, i, j)
-     * alone: give the backward pass the same two words. */
+    /* Dropout. The pattern depends on rng_state, the lengths, the window (with a bias or a mask,
+     * its right side) and (batch, head, i, j) alone: give the backward pass the same two words. */
     const uint64_t *rng_state; /* a seed and an offset; required when dropout_p > 0 */
     /* Forward, for tests; needs lse. Contiguous (batch, heads, seqlen_q, seqlen_k) in dtype, both
      * lengths rounded up to 128: each probability, negative where it was dropped. */

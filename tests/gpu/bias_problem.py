@@ -36,11 +36,11 @@ class BiasedProblem(Later):
         self.scores = (self.batch, case.heads, case.q[0], case.k[0])
         self.mask = self.seen(case.mask) if case.mask else None
         self.bias = self.draw_bias() if case.bias else None
-        if case.dropout:  # the pattern does not depend on the two
+        if case.dropout:  # its pattern is that of a call with no window on the left
             torch.manual_seed(case.number)
             signed = flash_attn_func(
-                self.q, self.k, self.v, case.dropout, causal=case.causal, window_size=case.window,
-                return_attn_probs=True,
+                self.q, self.k, self.v, case.dropout, causal=case.causal,
+                window_size=(-1, case.window[1]), return_attn_probs=True,
             )[2]  # fmt: skip
             self.keep = ~signed[..., : case.q[0], : case.k[0]].signbit()
 

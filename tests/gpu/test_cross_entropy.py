@@ -42,14 +42,17 @@ def fused(logits, labels, dlosses, function=cross_entropy_loss, **options):
     return losses.detach(), z_losses, *torch.autograd.grad(losses, logits, dlosses)
 
 
-def assert_agree(got, want, dlosses):
-    """A gradient may be off by its own rounding, and by float32's in a probability near 1."""
+def assert_agree(got, want, dlosses, share=0.0):
+    """A gradient may be off by its own rounding, and by float32's in a probability that cancels.
+
+    That is one near 1, or near the `share` that smoothing gives each class.
+    """
     for ours, theirs in zip(got[:2], want[:2]):
         assert ours.dtype == torch.float32
         torch.testing.assert_close(ours.double(), theirs, rtol=1e-5, atol=1e-5)
     bound = (torch.finfo(got[2].dtype).eps / 2 + 2e-5) * want[2].abs() + 2.0**-24
     largest = want[2].abs().amax(1, keepdim=True)
-    bound += 4e-6 * dlosses.abs()[:, None] * torch.where(want[2].abs() == largest, 1.0, 1e-4)
+    bound += 4e-6 * dlosses.abs()[:, None] * torch.where(want[2].abs() == largest, 1.0, 1e-4 + share)
     assert ((got[2].double() - want[2]).abs() <= bound).all()
 
 
@@ -60,7 +63,8 @@ def test_losses_and_gradients(dtype, classes, options, randn):
     logits, labels, dlosses = inputs(randn, 9, classes, dtype)
     kept = logits.clone()
     apart = fused(logits, labels, dlosses, **options)
-    assert_agree(apart, exact(logits, labels, dlosses, **options), dlosses)
+    share = options.get("label_smoothing", 0.0) / classes
+    assert_agree(apart, exact(logits, labels, dlosses, **options), dlosses, share)
     assert torch.equal(logits, kept)
     in_place = fused(logits, labels, dlosses, inplace_backward=True, **options)
     assert in_place[2].data_ptr() == logits.data_ptr()

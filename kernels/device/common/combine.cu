@@ -51,9 +51,11 @@ FAB_DEVICE fab_slot cut_query(const fab_args &a, int index)
 FAB_DEVICE void combine(const fab_args &a, const fab_slot &query, int head, int column)
 {
     const Sequence s = Sequence::of(a, query.batch);
-    // Decoding need not wait for the lengths.
-    if ((!a.keeps_queries || a.p.seqused_q) && query.row >= s.q_length)
+    if (query.row >= s.q_length)
         return;
+    element *const out = opaque(s.query_row(a.p.out, query.row, head) + column);
+    float *const lse = opaque(a.p.lse + s.lse_index(a.p, query.row, head));
+    await_previous_kernel();
     Mean mean;
 #pragma unroll 4
     for (int part = lane_id() / TEAM_LANES; part < query.parts; part += TEAMS) {
@@ -67,22 +69,23 @@ FAB_DEVICE void combine(const fab_args &a, const fab_slot &query, int head, int 
         return;
     const WithSink end = WithSink::of(a, mean.softmax, head);
     const float inverse = mean.softmax.inverse() * end.share;
-    *reinterpret_cast<uint2 *>(s.query_row(a.p.out, query.row, head) +
-                               column) = {pack(mean.sum.x * inverse, mean.sum.y * inverse),
+    *reinterpret_cast<uint2 *>(out) = {pack(mean.sum.x * inverse, mean.sum.y * inverse),
                                           pack(mean.sum.z * inverse, mean.sum.w * inverse)};
     if (a.p.lse && column == 0)
-        a.p.lse[s.lse_index(a.p, query.row, head)] = end.lse;
+        *lse = end.lse;
 }
 
 } // namespace
 
+// It starts once the attention kernel has, when the lengths and the list are final. So it finds its
+// first query beside that kernel, and waits only for the parts.
 FAB_KERNEL(const __grid_constant__ fab_args a)
 {
-    await_previous_kernel();
     const unsigned across = ceil_div(a.p.head_dim_v, FAB_COMBINE_COLUMNS), heads = a.p.heads;
     const unsigned queries = a.split.merges ? a.split.merges->count : a.p.batch * a.p.seqlen_q;
     for (unsigned i = blockIdx.x * WARPS + warp_id(); i < queries * heads * across;
          i += gridDim.x * WARPS)
         combine(a, cut_query(a, i / across / heads), i / across % heads,
                 i % across * FAB_COMBINE_COLUMNS + lane_id() % TEAM_LANES * 4);
+    await_previous_kernel();
 }

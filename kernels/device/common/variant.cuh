@@ -39,7 +39,7 @@ FAB_DEVICE constexpr bool has(fabattn_feature feature)
 }
 
 // Programmatic dependent launch starts a call's later kernels early. So every kernel calls this
-// before it touches global memory: it waits for the one before, and lets the next one start.
+// before it touches what they write: it waits for the one before, and lets the next one start.
 FAB_DEVICE void await_previous_kernel()
 {
 #if __CUDA_ARCH__ >= 900

@@ -46,8 +46,8 @@ class Tiles
         const unsigned lane = lanes_left - 1 - from_end % width;
         const int slot = AXIS == Axis::KEYS ? slots - 1 - from_end / width : from_end / width;
 
-        int batch = AXIS == Axis::KEYS ? place_keys(w, lane) : place_queries(w, lane);
         w.row = slot * s.tile_rows;
+        int batch = AXIS == Axis::KEYS ? place_keys(w, lane) : place_queries(w, lane);
         if (s.list) {
             const fab_slot listed = s.list->slots[slot];
             batch = listed.batch;
@@ -82,13 +82,17 @@ class Tiles
 
     FAB_DEVICE int place_keys(Work &w, unsigned lane) const
     {
-        const unsigned cut = max(int(lane) - s.uncut_lanes, 0);
-        const unsigned whole = lane - cut + cut / s.parts;
-        w.head = whole % s.heads;
-        w.part = cut % s.parts;
-        w.parts = lane < s.uncut_lanes ? 1 : s.parts;
-        w.partial = cut - w.part;
-        return whole / s.heads;
+        w.part = w.partial = 0;
+        w.parts = 1;
+        if (lane >= s.uncut_lanes) {
+            const unsigned cut = (lane - s.uncut_lanes) / s.parts;
+            w.part = (lane - s.uncut_lanes) % s.parts;
+            w.parts = s.parts;
+            w.partial = cut * s.parts;
+            lane = s.uncut_lanes + cut;
+        }
+        w.head = lane % s.heads;
+        return lane / s.heads;
     }
 
     // A group of query heads fills as many packs as it needs.

@@ -238,6 +238,7 @@ class Consumer
     FAB_DEVICE void start_scores()
     {
         const auto keys = operand<Major::K>(smem.k[control.k.buffer(n)]);
+        terms.fetch_bias(control.bias[warpgroup], n, smem.bias[warpgroup * BIAS_STAGES], warp_row);
         const QueryWork &w = control.tiles[tile];
         const ListedBlock listed = w.list.at(a, place);
         block = listed.block;
@@ -271,7 +272,6 @@ class Consumer
         RowMask mask;
         if (masked)
             mask = rows_of(control.tiles[tile]).mask(warp_row);
-        terms.fetch_bias(control.bias[warpgroup], n, smem.bias[warpgroup * BIAS_STAGES], warp_row);
         await_products<PENDING>(s_reg);
         control.k.release(n);
         if (!HOLD_Q && place == first_place)
@@ -372,6 +372,7 @@ class Consumer
 
 FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tensor_maps maps)
 {
+    prefetch_maps(maps);
     if constexpr (SPLITS)
         clear_queries(Shared().q.base, Shared().k.base);
     specialise<PRODUCER_REGISTERS>(

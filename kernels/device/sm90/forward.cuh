@@ -62,6 +62,15 @@ FAB_DEVICE void clear_queries(uint32_t begin, uint32_t end)
     publish_to_async_units();
 }
 
+// While the kernel before still runs.
+FAB_DEVICE void prefetch_maps(const fab_tensor_maps &maps)
+{
+    const fab_tensor_map *const first_used[] = {&maps.q, &maps.k, &maps.v};
+    for (const fab_tensor_map *map : first_used)
+        if (threadIdx.x == FAB_WARP)
+            asm volatile("prefetch.tensormap [%0];" ::"l"(map));
+}
+
 FAB_DEVICE bool paged(const fab_args &a)
 {
     return has(FABATTN_FEATURE_PAGED) && a.p.block_table;
@@ -120,7 +129,7 @@ struct KeyStream {
     }
 
   private:
-    // A block is several boxes. Each lane looks up the page of one, a block ahead.
+    // A block is several boxes. Each lane loads one, and looks up its page a block ahead.
     FAB_DEVICE void feed_pages(const Sequence &s, int kv_head, Span blocks)
     {
         const int row = min(lane_id() * a.key_box, TILE_N - a.key_box);
@@ -136,18 +145,9 @@ struct KeyStream {
                 place = look_up(key -= TILE_N);
             Barrier &done = ring.acquire(n);
             done.arrive_expecting(Tile::BYTES / FAB_WARP);
-#ifdef LANES
             if (lane_id() * a.key_box < TILE_N)
                 mine.load(buffers[ring.buffer(n)], done, row);
             __syncwarp();
-#else
-#pragma unroll 1
-            for (int lane = 0; lane * a.key_box < TILE_N; lane++) {
-                const Box box = mine.of_lane(lane);
-                if (elect_one())
-                    box.load(buffers[ring.buffer(n)], done, lane * a.key_box);
-            }
-#endif
         }
     }
 

@@ -216,6 +216,7 @@ class Consumer
 
 FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tensor_maps maps)
 {
+    prefetch_maps(maps);
     clear_queries(Shared().q.base, Shared().k.base);
     specialise<72>(
         [&] {

@@ -1,5 +1,5 @@
 // The bias and the mask on SM 9.0. TMA brings the bias, and the mask comes as bits. Both are
-// fetched into registers while the product for the scores runs.
+// fetched into registers before the product for the scores starts.
 #pragma once
 
 #include "../common/bias.cuh"
@@ -35,7 +35,7 @@ class ScoreTerms
         }
     }
 
-    // From the ring's item n, which is then free.
+    // From the ring's item n, which is then free. No product may be running: the fence would wait.
     template <int DEPTH, class Tile>
     FAB_DEVICE void fetch_bias(Ring<DEPTH> &ring, unsigned n, Tile buffers, int row)
     {
@@ -46,6 +46,7 @@ class ScoreTerms
         FAB_UNROLL
         for (int step = 0; step < COLUMNS / 16; step++)
             load_left<MAJOR>(bias.x[step], buffers[ring.buffer(n)], row, 16 * step);
+        publish_to_async_units(); // the release alone does not keep TMA behind these loads
         ring.release(n);
     }
 

@@ -8,16 +8,6 @@
 namespace fab
 {
 
-// True in one lane of a whole warp. Under any other test, the compiler would issue a TMA
-// instruction in a loop over the lanes that may have passed it.
-FAB_DEVICE bool elect_one()
-{
-    int elected;
-    asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.b32 %0, 1, 0, one; }"
-                 : "=r"(elected));
-    return elected;
-}
-
 // Where a box of a tensor map starts (see struct fab_tensor_map).
 struct Box {
     const fab_tensor_map *map;
@@ -25,13 +15,6 @@ struct Box {
     int column = 0;
 
     FAB_DEVICE Box from(int first_column) const { return {map, head, row, offset, first_column}; }
-
-    // Where the lanes' boxes differ only in their rows.
-    FAB_DEVICE Box of_lane(int lane) const
-    {
-        return {map, head, __shfl_sync(ALL_LANES, row, lane), __shfl_sync(ALL_LANES, offset, lane),
-                column};
-    }
 
     // Of a row of a batch entry or page.
     static FAB_DEVICE int offset_of(const fab_tensor_map &map, int outer, int row)
