@@ -121,6 +121,7 @@ struct fab_args {
     int32_t gathers;        /* the pages are too small for TMA */
     int32_t key_elements, value_elements; /* the 16-bit elements in a row of k, and of v */
     int32_t appended, turned;             /* rows times heads: of k_new, and of rotated_q */
+    int32_t widened;                      /* runs of 16 values in wide_v */
     struct fab_divisor by_page_size, by_pack, by_chunk;
 
     /* A score is q.k; or tanh(q.k * tanh_scale) with a softcap; and if alibi_scale is not 0, that
@@ -140,8 +141,8 @@ struct fab_args {
      * reference and sum in partial_softmax. Backward: (lane after the uncut, key, dk then dv). */
     float *partial;
     float *partial_softmax;
-    int64_t partial_keys; /* in a lane */
-    fabattn_tensor rotated_q;
+    int64_t lane_keys; /* see fab_lane_keys */
+    fabattn_tensor rotated_q, wide_v;
     struct fab_query_space dq;
     struct fab_mask_space mask;
 };

@@ -15,7 +15,7 @@ enum { FAB_ANY_SM = 1000 };
 enum fab_trait {
     FAB_TMA = 1 << 0,        /* a producer warpgroup loads through tensor maps */
     FAB_PERSISTENT = 1 << 1, /* one block to a multiprocessor takes tile after tile */
-    FAB_WIDENS = 1 << 2      /* inputs are e4m3, and one more warpgroup widens V to fp16 */
+    FAB_E4M3 = 1 << 2      /* inputs are FP8, and V is widened to fp16 */
 };
 
 enum fab_family {
@@ -41,6 +41,7 @@ enum fab_source {
     FAB_SOURCE_backward,
     FAB_SOURCE_backward_wide,
     FAB_SOURCE_append,
+    FAB_SOURCE_widen,
     FAB_SOURCE_cross_entropy,
     FAB_SOURCE_setup,
     FAB_SOURCE_pack_mask,
@@ -59,7 +60,8 @@ enum {
     FAB_DROPOUT = FABATTN_FEATURE_DROPOUT,
     FAB_BIAS = FABATTN_FEATURE_BIAS,
     FAB_PLAIN = FAB_SOFTCAP | FABATTN_FEATURE_CACHE,
-    FAB_SERVING = FAB_PLAIN | FABATTN_FEATURE_PAGED | FABATTN_FEATURE_SPLIT | FABATTN_FEATURE_CHUNK,
+    FAB_PAGED = FAB_PLAIN | FABATTN_FEATURE_PAGED,
+    FAB_SERVING = FAB_PAGED | FABATTN_FEATURE_SPLIT | FABATTN_FEATURE_CHUNK,
     FAB_LATENT = FAB_SERVING | FABATTN_FEATURE_LATENT,
     FAB_TRAINING = FAB_SOFTCAP | FAB_DROPOUT | FAB_BIAS | FABATTN_FEATURE_ALIBI,
     FAB_ALL = FAB_TRAINING | FAB_SERVING
@@ -71,7 +73,9 @@ enum {
     FAB_PING_PONG = 1 << 1, /* warpgroups take turns at the tensor cores */
     FAB_WHOLE_DQ = 1 << 2,  /* warpgroups take turns at all the columns of dQ */
     FAB_ROUNDED_P = 1 << 3, /* in bf16, dS is made from P as it is rounded for dV */
-    FAB_LATE_DP = 1 << 4    /* in both dtypes, and dP waits for P, which saves registers */
+    FAB_LATE_DP = 1 << 4,   /* in both dtypes, and dP waits for P, which saves registers */
+    FAB_DECODES = 1 << 5,   /* taken only if one tile holds all of a KV head's queries */
+    FAB_WIDE_V = 1 << 6     /* FP8: V is widened ahead, in the workspace, not by a warpgroup */
 };
 
 /* As `speed`: the row runs only when it is named. */
@@ -101,9 +105,14 @@ struct fab_shape {
         FAB_FAMILY_##family, FAB_SOURCE_##source, __VA_ARGS__                                      \
     }
 
+FAB_CONSTEXPR int fab_widens(struct fab_shape s)
+{
+    return fab_family_has(s.family, FAB_E4M3) && !(s.options & FAB_WIDE_V);
+}
+
 FAB_CONSTEXPR int fab_threads(struct fab_shape s)
 {
-    const int helpers = fab_family_has(s.family, FAB_TMA) + fab_family_has(s.family, FAB_WIDENS);
+    const int helpers = fab_family_has(s.family, FAB_TMA) + fab_widens(s);
     return (s.warps + 4 * helpers) * FAB_WARP;
 }
 

@@ -49,6 +49,7 @@ static void place_regions(struct fab_args *a, const struct fab_plan *plan, void 
     a->partial = fab_plan_region(plan, workspace, FAB_REGION_PARTIAL);
     a->partial_softmax = fab_plan_region(plan, workspace, FAB_REGION_PARTIAL_SOFTMAX);
     a->rotated_q.data = fab_plan_region(plan, workspace, FAB_REGION_ROTATED_Q);
+    a->wide_v.data = fab_plan_region(plan, workspace, FAB_REGION_WIDE_V);
     a->dq.stats = fab_plan_region(plan, workspace, FAB_REGION_ROW_STATS);
     a->dq.sums = fab_plan_region(plan, workspace, FAB_REGION_DQ_SUMS);
     a->dq.turns = fab_plan_region(plan, workspace, FAB_REGION_DQ_TURNS);
@@ -62,8 +63,10 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
 {
     const struct fab_shape *shape = &fab_variants[plan->variant].shape;
     const int32_t page_size = p->block_table ? p->page_size : 1;
+    const int32_t power_of_two = shape->tile_n & -shape->tile_n;
     const int32_t key_box =
-        p->block_table ? (int32_t)fab_common_divisor(page_size, shape->tile_n) : shape->tile_n;
+        p->block_table ? (int32_t)fab_common_divisor(page_size, power_of_two) : shape->tile_n;
+    const int64_t v_row = (int64_t)p->kv_heads * p->head_dim_v;
     const int64_t row = (int64_t)p->heads * p->head_dim;
     *a = (struct fab_args){
         .p = *p,
@@ -87,11 +90,13 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         .value_elements = p->head_dim_v / fab_per_element(p),
         .appended = (int32_t)(fab_new_rows(p) * p->kv_heads),
         .turned = p->rotary_dim ? (int32_t)(fab_query_rows(p) * p->heads) : 0,
+        .widened = (int32_t)(plan->region_bytes[FAB_REGION_WIDE_V] / FAB_WIDENED_RUN),
         .by_page_size = divisor(page_size),
         .by_pack = divisor(plan->pack),
         .by_chunk = divisor((int32_t)fab_max(p->chunk, 1)),
-        .partial_keys = fab_lane_keys(p),
+        .lane_keys = fab_lane_keys(p),
         .rotated_q = {NULL, p->cu_seqlens_q ? 0 : row * p->seqlen_q, row, p->head_dim},
+        .wide_v = {NULL, p->cu_seqlens_k ? 0 : v_row * p->seqlen_k, v_row, p->head_dim_v},
         .dq = plan->dq,
         .mask = plan->mask,
     };

@@ -10,6 +10,10 @@ enum {
     /* A plain kernel's tile, roughly, and the keys that make idle SMs cost more than a split. */
     PLAIN_ROWS = 128,
     LONG_KEYS = 2048,
+    /* Queries to a KV head that repay a pass over V, and that fill the tiles of one head. */
+    MANY_QUERIES = 1024,
+    /* Bytes of K and V that are read in about the time that a persistent block takes to start. */
+    SMALL_CACHE = 32 << 20,
     /* What a tile's start and end cost, in rows of the other side. */
     TILE_OVERHEAD = 96,
     FIRST_BF16_SM = 80,
@@ -58,22 +62,25 @@ static bool wants_split(const fabattn_params *p, const struct fab_gpu *gpu)
     const bool starves = p->seqlen_k >= LONG_KEYS && plain_tiles * 4 <= gpu->multiprocessors;
     const bool mixed = p->cu_seqlens_q && fab_serving(p) && typical * 4 < p->seqlen_q;
     const bool packs = p->heads > p->kv_heads && typical <= PLAIN_ROWS / 2;
-    return p->seqlen_q <= DECODE_QUERIES || packed_rows(p) <= DECODE_ROWS || mixed || packs ||
+    const bool short_chunks = p->block_table && typical < MANY_QUERIES;
+    return short_chunks || p->seqlen_q <= DECODE_QUERIES || packed_rows(p) <= DECODE_ROWS || mixed || packs ||
            (p->num_splits == 0 && starves);
 }
 
-/* Whether a tile would be too small for a persistent block, which has no second one beside it to
- * hide its start and end. */
+/* Whether the tiles or the whole call would be too short for persistent blocks, which have no second
+ * one beside them to hide their start and end. */
 static bool has_small_tiles(const fabattn_params *p)
 {
-    return packed_rows(p) <= (p->seqlen_k <= PLAIN_ROWS ? DECODE_ROWS : DECODE_ROWS / 2);
+    const double bytes = 2.0 * (double)fab_key_rows(p) * p->kv_heads * (p->head_dim + p->head_dim_v);
+    return (p->seqlen_k <= LONG_KEYS || bytes <= SMALL_CACHE) &&
+           packed_rows(p) <= (p->seqlen_k <= PLAIN_ROWS ? DECODE_ROWS : DECODE_ROWS / 2);
 }
 
 /* What a row must have, and must not. */
 struct demand {
     fabattn_pass pass;
     unsigned features;
-    bool not_persistent;
+    bool not_persistent, least_workspace;
 };
 
 static bool meets(const struct fab_shape *shape, struct demand demand)
@@ -81,6 +88,7 @@ static bool meets(const struct fab_shape *shape, struct demand demand)
     return fab_variant_does(shape, demand.pass) &&
            (shape->features & demand.features) == demand.features &&
            !(shape->features & ~demand.features & FABATTN_FEATURE_LATENT) &&
+           !(demand.least_workspace && (shape->options & FAB_WIDE_V)) &&
            !(demand.not_persistent && fab_family_has(shape->family, FAB_PERSISTENT));
 }
 
@@ -90,6 +98,15 @@ static bool is_whole_name(const char *prefix)
         if (strcmp(fab_variants[i].name, prefix) == 0)
             return true;
     return false;
+}
+
+/* Of the rows that are made for one kind of call. */
+static bool suits(const struct fab_shape *shape, const fabattn_params *p)
+{
+    if (shape->options & FAB_DECODES)
+        return packed_rows(p) <= shape->tile_m;
+    return !(shape->options & FAB_WIDE_V) ||
+           (!fab_cached(p) && fab_query_rows(p) / fab_max(p->batch, 1) >= MANY_QUERIES);
 }
 
 /* A row that is `named` in full also serves where the table would take another. */
@@ -103,7 +120,7 @@ static bool serves(enum fab_variant_id id, const fabattn_params *p, const struct
         return false;
     if (named)
         return strcmp(variant->name, p->kernel) == 0;
-    return p->head_dim >= shape->min_head_dim && shape->speed != FAB_BY_NAME &&
+    return p->head_dim >= shape->min_head_dim && shape->speed != FAB_BY_NAME && suits(shape, p) &&
            strncmp(variant->name, p->kernel, strlen(p->kernel)) == 0;
 }
 
@@ -143,7 +160,8 @@ static double cost(const struct fab_shape *shape, const fabattn_params *p,
 static bool are_rivals(const struct fab_shape *a, const struct fab_shape *b)
 {
     return a->family == b->family && a->source == b->source && a->head_dim == b->head_dim &&
-           a->head_dim_v == b->head_dim_v && a->features == b->features;
+           a->head_dim_v == b->head_dim_v && !((a->features ^ b->features) & ~FABATTN_FEATURE_PAGED) &&
+           !((a->options | b->options) & FAB_DECODES);
 }
 
 static bool find(enum fab_variant_id *found, const fabattn_params *p, const struct fab_gpu *gpu,
@@ -153,7 +171,7 @@ static bool find(enum fab_variant_id *found, const fabattn_params *p, const stru
     const struct fab_shape *best = NULL;
     for (enum fab_variant_id id = 0; id < FAB_VARIANT_COUNT; id++) {
         const struct fab_shape *shape = &fab_variants[id].shape;
-        if ((best ? are_rivals(best, shape) : meets(shape, demand)) && serves(id, p, gpu, named) &&
+        if (meets(shape, demand) && (!best || are_rivals(best, shape)) && serves(id, p, gpu, named) &&
             (!best || cost(shape, p, gpu) < cost(best, p, gpu))) {
             best = shape;
             *found = id;
@@ -220,15 +238,15 @@ static fabattn_status check_built(const fabattn_params *p, const struct fab_gpu 
 }
 
 fabattn_status fab_choose(enum fab_variant_id *chosen, const fabattn_params *p, fabattn_pass pass,
-                          const struct fab_gpu *gpu)
+                          const struct fab_gpu *gpu, enum fab_budget budget)
 {
     FAB_TRY(check_built(p, gpu));
     const unsigned needed = needed_features(p, pass);
     if (pass == FABATTN_FORWARD && wants_split(p, gpu) &&
         find(chosen, p, gpu,
-             (struct demand){pass, needed | FABATTN_FEATURE_SPLIT, has_small_tiles(p)}))
+             (struct demand){pass, needed | FABATTN_FEATURE_SPLIT, has_small_tiles(p), false}))
         return FABATTN_OK;
-    if (find(chosen, p, gpu, (struct demand){pass, needed, false}))
+    if (find(chosen, p, gpu, (struct demand){pass, needed, false, budget == FAB_LEAST_WORKSPACE}))
         return FABATTN_OK;
     return FAB_FAIL(INVALID,
                     "no kernel named \"%.100s...\" serves this call on this GPU; set params.kernel "

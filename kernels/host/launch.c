@@ -99,6 +99,7 @@ static fabattn_status forward(struct call *call)
     FAB_TRY(run_rows(call, FAB_VARIANT_append, a->appended + a->turned));
     if (a->turned)
         p->q = a->rotated_q;
+    FAB_TRY(run_rows(call, FAB_VARIANT_widen, fab_ceil_div(a->widened, FAB_WARP)));
     FAB_TRY(set_up(call));
     FAB_TRY(run(call, call->plan->variant, call->plan->blocks));
     if (call->plan->blocks > 0)

@@ -26,7 +26,7 @@ static inline int64_t fab_key_rows(const fabattn_params *p)
                                                           : (int64_t)p->batch * p->seqlen_k;
 }
 
-/* The rows of k that one lane of the backward pass runs along (see struct fab_schedule). */
+/* The rows in one batch entry of k, which a lane of the backward pass runs along. */
 static inline int64_t fab_lane_keys(const fabattn_params *p)
 {
     return p->cu_seqlens_k ? fab_key_rows(p) : p->seqlen_k;

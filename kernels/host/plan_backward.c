@@ -10,6 +10,8 @@ enum {
     LEAST_PART = 256
 };
 
+enum { LEAST_GAIN = 50 }; /* as one part in so many */
+
 /* From here, with no mask, passes over dQ before and after cost less than waiting for turns. */
 enum { FINISH_APART_KEYS = 4096 };
 
@@ -37,25 +39,33 @@ static struct load load_of(const fabattn_params *p, int tile_n)
     return (struct load){tiles * p->kv_heads, longest, triangle ? mean / 2 : mean, triangle};
 }
 
+/* A tile takes a whole group of query heads and all their queries, unless that leaves SMs idle.
+ * Then it is cut by heads, and past one head to a part, by queries. */
+struct cut {
+    int head_parts, query_parts;
+    int64_t lanes, all_lanes; /* only the last ones are cut */
+};
+
 /* When the last tile ends. Equal tiles run in whole waves; unequal ones fill the gaps. */
-static int64_t duration(const fabattn_params *p, struct load load, int workers, int head_parts,
-                        int query_parts)
+static int64_t duration(const fabattn_params *p, struct load load, int workers, struct cut cut)
 {
     const int group = p->heads / p->kv_heads;
-    const int parts = head_parts * query_parts;
+    const int parts = cut.head_parts * cut.query_parts;
     const int64_t overhead = TILE_OVERHEAD + (parts > 1 ? PART_OVERHEAD : 0);
-    const int64_t longest = fab_ceil_div(group, head_parts) * load.longest / query_parts + overhead;
+    const int64_t longest =
+        fab_ceil_div(group, cut.head_parts) * load.longest / cut.query_parts + overhead;
     const int64_t mean = group * load.mean / parts + overhead;
+    const int64_t tiles = load.tiles * cut.lanes / cut.all_lanes, uncut = load.tiles - tiles;
+    const int64_t work = uncut * (group * load.mean + TILE_OVERHEAD) + tiles * parts * mean;
     /* Long tiles also drift apart, and so miss in L2. Taking turns keeps them together. */
-    const int64_t tail = p->deterministic || !load.triangle ? mean / 8 : longest / 2;
-    const int64_t attention = fab_unequal_tiles(p)
-                                  ? fab_max(longest, load.tiles * parts * mean / workers + tail)
-                                  : fab_ceil_div(load.tiles * parts, workers) * longest;
+    const int64_t tail = !fab_unequal_tiles(p) || (load.triangle && !p->deterministic) ? longest / 2
+                                                                                       : mean / 8;
+    const int64_t attention = fab_unequal_tiles(p) || uncut > 0
+                                  ? fab_max(longest, work / workers + tail)
+                                  : fab_ceil_div(tiles * parts, workers) * longest;
     return attention + (parts > 1 ? SUM_OVERHEAD : 0);
 }
 
-/* A tile takes a whole group of query heads and all their queries, unless that leaves SMs idle.
- * Then it is cut by heads, and past one head to a part, by queries. */
 static void choose_parts(struct fab_plan *plan, const fabattn_params *p,
                          const struct fab_shape *shape, int workers)
 {
@@ -64,20 +74,29 @@ static void choose_parts(struct fab_plan *plan, const fabattn_params *p,
         return;
     const int group = p->heads / p->kv_heads;
     const struct load load = load_of(p, shape->tile_n);
+    const int64_t all = (int64_t)p->kv_heads * (p->cu_seqlens_k ? 1 : p->batch);
+    /* Enough parts to keep the other SMs busy while the last whole tile runs. */
+    const int64_t last_tiles = workers * load.longest / fab_max(load.mean, 1);
+    const int64_t lanes =
+        fab_min(fab_ceil_div(fab_max(last_tiles, 1), fab_max(load.tiles / all, 1)), all);
     const int64_t most = fab_min(fab_min(group * load.longest / LEAST_PART, FABATTN_MAX_SPLITS),
-                                 INT64_C(16) * workers / fab_max(load.tiles, 1));
+                                 INT64_C(16) * workers / fab_max(load.tiles * lanes / all, 1));
     if (most < 2)
         return;
-    int64_t best = duration(p, load, workers, 1, 1);
+    int64_t best = duration(p, load, workers, (struct cut){1, 1, all, all});
+    if (lanes < all) /* a small gain is lost to the clock, which rises while SMs are idle */
+        best -= best / LEAST_GAIN;
     for (int parts = 2; parts <= most; parts += parts < group ? 1 : group) {
         const int head_parts = (int)fab_min(parts, group);
         if (parts > group && fab_banded(p))
             break;
-        const int64_t time = duration(p, load, workers, head_parts, parts / head_parts);
+        const struct cut cut = {head_parts, parts / head_parts, lanes, all};
+        const int64_t time = duration(p, load, workers, cut);
         if (time < best) {
             best = time;
             plan->key_tiles.parts = parts;
-            plan->query_parts = parts / head_parts;
+            plan->key_tiles.uncut_lanes = (int32_t)(all - lanes);
+            plan->query_parts = cut.query_parts;
         }
     }
 }
@@ -137,9 +156,11 @@ static void choose_sections(struct fab_schedule *keys, const fabattn_params *p,
     if (!in_turns && !fab_unequal_tiles(p))
         return;
     const int64_t query_bytes = 6 * p->head_dim + 2 * p->head_dim_v;
-    const int64_t lane_bytes = query_bytes * p->seqlen_q * (p->heads / p->kv_heads) / keys->parts;
+    const int64_t lane_bytes = query_bytes * p->seqlen_q * (p->heads / p->kv_heads) / (keys->uncut_lanes ? 1 : keys->parts);
     const int least = !in_turns ? 1 : p->deterministic ? 4 : 2;
     fab_schedule_sections(keys, p, gpu, fab_min(lane_bytes, fab_cache_share(gpu) / least), 1);
+    if (keys->uncut_lanes > 0)
+        keys->last_section = (int32_t)fab_min(fab_cut_lanes(keys), fab_max(keys->last_section, (int64_t)keys->section * keys->parts));
 }
 
 fabattn_status fab_plan_backward(struct fab_plan *plan, const fabattn_params *p,

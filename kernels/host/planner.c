@@ -18,7 +18,7 @@ fabattn_status fab_plan_make(struct fab_plan *plan, const fabattn_params *p, fab
 {
     const bool forward = pass == FABATTN_FORWARD;
     *plan = (struct fab_plan){.split = {.least_parts = 1, .most_parts = 1}, .pack = 1};
-    FAB_TRY(fab_choose(&plan->variant, p, pass, gpu));
+    FAB_TRY(fab_choose(&plan->variant, p, pass, gpu, budget));
     FAB_TRY(forward ? fab_plan_forward(plan, p, gpu, budget) : fab_plan_backward(plan, p, gpu));
     FAB_TRY(fab_plan_mask(plan, p, pass));
 

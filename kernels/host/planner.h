@@ -15,6 +15,7 @@ enum fab_region {
     FAB_REGION_PARTIAL,
     FAB_REGION_PARTIAL_SOFTMAX,
     FAB_REGION_ROTATED_Q,
+    FAB_REGION_WIDE_V,
     FAB_REGION_ROW_STATS,
     FAB_REGION_DQ_SUMS,
     FAB_REGION_DQ_TURNS,
@@ -23,6 +24,8 @@ enum fab_region {
     FAB_REGION_MASK_LISTS,
     FAB_REGION_COUNT
 };
+
+enum { FAB_WIDENED_RUN = 32 }; /* bytes of FAB_REGION_WIDE_V that one thread writes */
 
 /* A forward pass can do without most of its workspace, at a cost in speed. */
 enum fab_budget { FAB_FASTEST, FAB_LEAST_WORKSPACE };

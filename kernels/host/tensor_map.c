@@ -63,7 +63,8 @@ fabattn_status fab_tensor_maps_encode(struct fab_tensor_maps *maps, const struct
         keys.rows = p->page_size;
     FAB_TRY(encode(&maps->q, p->rotary_dim ? &a->rotated_q : &p->q, a->key_elements, queries));
     FAB_TRY(encode(&maps->k, &p->k, a->key_elements, keys));
-    FAB_TRY(encode(&maps->v, &p->v, a->value_elements, keys));
+    FAB_TRY(a->widened ? encode(&maps->v, &a->wide_v, p->head_dim_v, keys)
+                       : encode(&maps->v, &p->v, a->value_elements, keys));
     if (p->qv.data)
         FAB_TRY(encode(&maps->qv, &p->qv, p->head_dim_v, queries));
     if (p->bias.data)

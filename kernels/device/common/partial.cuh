@@ -23,7 +23,7 @@ struct PartialOutput {
 // One part's dK of a key, with its dV after it.
 FAB_DEVICE float *partial_gradients(const fab_args &a, const Work &w, int part, int key)
 {
-    const int64_t row = (w.partial + part) * a.partial_keys + w.sequence.k_start + key;
+    const int64_t row = (w.partial + part) * a.lane_keys + w.sequence.k_start + key;
     return a.partial + row * (a.p.head_dim + a.p.head_dim_v);
 }
 

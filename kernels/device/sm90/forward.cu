@@ -9,7 +9,7 @@
 //  - Between tiles, steps carry straight on: the last P V of a tile shares a step with the first
 //    Q K' of the next, so a short sequence pays for no ramp up or down.
 //
-// For FP8, one more warpgroup stands between the producer of V and the consumers (see widen.cuh).
+// For FP8, one more warpgroup may stand between the producer of V and the consumers (see widen.cuh).
 #include "../common/dropout.cuh"
 #include "forward.cuh"
 #include "score_terms.cuh"
@@ -28,10 +28,10 @@ constexpr int PRODUCER_REGISTERS = CONSUMERS > 2 ? 32 : SPLITS ? 56 : 40;
 // no time of its own. Three warpgroups have enough else to overlap.
 constexpr int LATE_KEY = CONSUMERS == 2 ? TILE_N - TILE_N * 3 / 64 * 8 : TILE_N;
 
-constexpr int PER_ELEMENT = IS_FP8 ? 2 : 1, WIDENED_STAGES = IS_FP8 ? 3 : 0;
+constexpr int PER_ELEMENT = IS_FP8 ? 2 : 1, WIDENED_STAGES = WIDENS ? 3 : 0;
 using QueryTile = SharedTile<FAB_WARPGROUP_ROWS, HEAD_DIM / PER_ELEMENT>;
 using KeyTile = SharedTile<TILE_N, HEAD_DIM / PER_ELEMENT>;
-using StoredValueTile = SharedTile<TILE_N, HEAD_DIM_V / PER_ELEMENT>;
+using StoredValueTile = SharedTile<TILE_N, HEAD_DIM_V / (WIDENS ? 2 : 1)>;
 using ValueTile = SharedTile<TILE_N, HEAD_DIM_V>;
 using BiasTile = SharedTile<FAB_WARPGROUP_ROWS, TILE_N>;
 constexpr int BIAS_STAGES = HEAD_DIM <= 64 ? 2 : 1; // for each warpgroup
@@ -41,13 +41,13 @@ struct Control {
     WorkQueue<QueryWork> tiles;
     Ring<1> q[CONSUMERS];
     Ring<STAGES> k, stored_v;
-    Ring<IS_FP8 ? WIDENED_STAGES : 1> widened_v;
+    Ring<WIDENS ? WIDENED_STAGES : 1> widened_v;
     Ring<BIAS_STAGES> bias[CONSUMERS];
 
     // What the consumers read.
     FAB_DEVICE auto &v()
     {
-        if constexpr (IS_FP8)
+        if constexpr (WIDENS)
             return widened_v;
         else
             return stored_v;
@@ -73,8 +73,8 @@ struct Shared {
     const QueryTile q = {shared_base()};
     const KeyTile k = {q[CONSUMERS].base};
     const StoredValueTile stored_v = {k[STAGES].base};
-    const ValueTile v = {stored_v[IS_FP8 ? STAGES : 0].base};
-    const BiasTile bias = {v[IS_FP8 ? WIDENED_STAGES : STAGES].base};
+    const ValueTile v = {stored_v[WIDENS ? STAGES : 0].base};
+    const BiasTile bias = {v[WIDENS ? WIDENED_STAGES : STAGES].base};
     const OutputTile out = {bias[BIAS_TILES].base};
     Control &control = shared_object<Control>(out.base + STAGING_BYTES);
 };
@@ -133,7 +133,7 @@ FAB_DEVICE void widen_values(Wide buffers)
         for (int left = w.blocks.size(); left > 0; left--, n++) {
             control.stored_v.wait(n);
             Barrier &done = control.widened_v.acquire(n);
-            if constexpr (IS_FP8)
+            if constexpr (WIDENS)
                 widen_tile(buffers[control.widened_v.buffer(n)],
                            smem.stored_v[control.stored_v.buffer(n)]);
             done.arrive();
@@ -246,7 +246,7 @@ class Consumer
                          block * TILE_N);
         control.k.wait(n);
         fence_gathered(a, [&] {
-            if (!IS_FP8 && n > 0)
+            if (!WIDENS && n > 0)
                 control.v().wait(n - 1);
         });
         take_turn();
@@ -350,7 +350,7 @@ class Consumer
             PackedFragment<OutputTile::COLUMNS> rounded;
             rounded.fill([&](int group, int half) {
                 const float(&x)[4] = o_reg.x[column / 8 + group];
-                return pack(x[2 * half] * scale[half], x[2 * half + 1] * scale[half]);
+                return pack_result(x[2 * half] * scale[half], x[2 * half + 1] * scale[half]);
             });
             await_store_buffers();
             __syncwarp();
@@ -378,14 +378,14 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
     specialise<PRODUCER_REGISTERS>(
         [&] {
             Control &control = Shared().control;
-            control.tiles.init(producer_lanes(a) + 1 + has_bias(a) + (IS_FP8 ? WARPGROUP_THREADS : 0));
+            control.tiles.init(producer_lanes(a) + 1 + has_bias(a) + (WIDENS ? WARPGROUP_THREADS : 0));
             for (Ring<1> &q : control.q)
                 q.init(WARPGROUP_THREADS);
             for (int i = 0; BIASED && i < CONSUMERS; i++)
                 control.bias[i].init(WARPGROUP_THREADS);
             control.k.init(CONSUMER_THREADS, producer_lanes(a));
-            control.stored_v.init(IS_FP8 ? WARPGROUP_THREADS : CONSUMER_THREADS, producer_lanes(a));
-            if constexpr (IS_FP8)
+            control.stored_v.init(WIDENS ? WARPGROUP_THREADS : CONSUMER_THREADS, producer_lanes(a));
+            if constexpr (WIDENS)
                 control.widened_v.init(CONSUMER_THREADS, WARPGROUP_THREADS);
         },
         [&](int warp) { produce(a, maps, warp); },

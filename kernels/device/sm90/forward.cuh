@@ -10,7 +10,6 @@ namespace fab
 {
 
 constexpr int ROW_GROUPS = TILE_M / FAB_WARPGROUP_ROWS;
-static_assert(!(FEATURES & FABATTN_FEATURE_PAGED) || (TILE_N & (TILE_N - 1)) == 0);
 
 using Rows = PackedRows<FAB_WARPGROUP_ROWS>;
 
@@ -129,6 +128,8 @@ struct KeyStream {
     }
 
   private:
+    static constexpr int ROUND = TILE_N % FAB_WARP ? FAB_LEAST_BOX : FAB_WARP; // rows, gathered
+
     // A block is several boxes. Each lane loads one, and looks up its page a block ahead.
     FAB_DEVICE void feed_pages(const Sequence &s, int kv_head, Span blocks)
     {
@@ -151,20 +152,20 @@ struct KeyStream {
         }
     }
 
-    // Each lane looks up one key in every 32, and then eight lanes copy a row.
+    // Each lane looks up one key of each round, and then eight lanes copy a row.
     FAB_DEVICE void gather(const Sequence &s, int kv_head, int key) const
     {
-        constexpr int ROUNDS = TILE_N / FAB_WARP;
+        constexpr int ROUNDS = TILE_N / ROUND;
         unsigned offsets[ROUNDS];
         FAB_UNROLL
         for (int i = 0; i < ROUNDS; i++) {
-            const int mine = key + i * FAB_WARP + lane_id();
+            const int mine = key + i * ROUND + lane_id() % ROUND;
             const auto place = mine < s.k_length ? s.place_in_pages(a, mine) : Sequence::Place{};
             offsets[i] = Box::offset_of(map, place.page, place.row) - FAB_MAP_BIAS;
         }
         Barrier &done = ring.acquire(n);
 #pragma unroll 1
-        for (int row = 0; row < TILE_N; row += FAB_WARP) {
+        for (int row = 0; row < TILE_N; row += ROUND) {
             copy_rows({buffers[ring.buffer(n)].base + row * Tile::PITCH}, kv_head, offsets[0],
                       s.k_length - key - row);
             FAB_UNROLL
@@ -174,7 +175,7 @@ struct KeyStream {
         done.arrive_after_copies();
     }
 
-    // Fills 32 rows, of which `count` are keys, from the offsets that the lanes hold.
+    // Fills a round's rows, of which `count` are keys, from the offsets that the lanes hold.
     FAB_DEVICE void copy_rows(Tile to, int kv_head, unsigned lane_offset, int count) const
     {
         constexpr int AT_ONCE = FAB_WARP / Tile::CHUNKS;
@@ -182,14 +183,14 @@ struct KeyStream {
         const int column = columns.begin + 8 * chunk;
         const auto origin =
             reinterpret_cast<char *>(opaque(row_of(tensor, 0, 0, kv_head) + column));
-        unsigned offsets[Tile::CHUNKS];
+        unsigned offsets[ROUND / AT_ONCE];
         FAB_UNROLL
-        for (int i = 0; i < Tile::CHUNKS; i++)
+        for (int i = 0; i < ROUND / AT_ONCE; i++)
             offsets[i] = __shfl_sync(ALL_LANES, lane_offset, i * AT_ONCE + first);
         const int rows = unhoisted(count - first), room = unhoisted(columns.end - column);
         const uint32_t even = unhoisted(to.at(first, chunk)), odd = to.at(first + AT_ONCE, chunk);
         FAB_UNROLL
-        for (int i = 0; i < Tile::CHUNKS; i++) {
+        for (int i = 0; i < ROUND / AT_ONCE; i++) {
             const char *const from = origin + uint64_t(offsets[i]) * map.unit_bytes;
             FAB_UNROLL
             for (int panel = 0; panel < Tile::PANELS; panel++)

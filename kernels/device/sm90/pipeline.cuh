@@ -114,15 +114,15 @@ struct Nothing {
 };
 
 // Runs a block: thread 0 calls setup(), then `lanes` of each warp of the first warpgroup call
-// produce(warp), and the next warpgroups take its registers and call consume(warpgroup, warp). For
-// FP8, a last one calls widen().
+// produce(warp), and the next warpgroups take its registers and call consume(warpgroup, warp). In
+// a kernel that WIDENS, a last one calls widen().
 template <int PRODUCER_REGISTERS, class Setup, class Produce, class Consume, class Widen = Nothing>
 FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume, int lanes = 1,
                            Widen widen = {})
 {
     constexpr int AT_LAUNCH = 65536 / THREADS / 8 * 8, WIDENING_REGISTERS = 40;
     constexpr int FREED =
-        AT_LAUNCH - PRODUCER_REGISTERS + (IS_FP8 ? AT_LAUNCH - WIDENING_REGISTERS : 0);
+        AT_LAUNCH - PRODUCER_REGISTERS + (WIDENS ? AT_LAUNCH - WIDENING_REGISTERS : 0);
     constexpr int CONSUMER_REGISTERS = (AT_LAUNCH + FREED / CONSUMERS) / 8 * 8;
     constexpr bool TRADES = AT_LAUNCH < 255; // otherwise every thread has all it can use
     if (threadIdx.x == 0) {
@@ -139,7 +139,7 @@ FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume, int la
             produce(warp);
         if constexpr (has(FABATTN_FEATURE_PAGED))
             asm volatile("cp.async.wait_all;" ::: "memory");
-    } else if (IS_FP8 && warp >= WARPGROUP_WARPS + WARPS) {
+    } else if (WIDENS && warp >= WARPGROUP_WARPS + WARPS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(WIDENING_REGISTERS));
         widen();
     } else {

@@ -1,23 +1,11 @@
-// From e4m3 to fp16, in shared memory. FP8 products need V transposed, round P to three bits, and
-// keep too few bits in their sums for a long context. So P V is an fp16 product.
+// Widens an FP8 V in shared memory, for the kernels that may read each key only once.
 #pragma once
 
+#include "../common/e4m3.cuh"
 #include "pipeline.cuh"
 
 namespace fab
 {
-
-// Eight values.
-FAB_DEVICE uint4 widen_e4m3(uint32_t first, uint32_t second)
-{
-    uint4 x;
-    asm("{ .reg .b16 a, b, c, d; mov.b32 {a, b}, %4; mov.b32 {c, d}, %5;"
-        "  cvt.rn.f16x2.e4m3x2 %0, a; cvt.rn.f16x2.e4m3x2 %1, b;"
-        "  cvt.rn.f16x2.e4m3x2 %2, c; cvt.rn.f16x2.e4m3x2 %3, d; }"
-        : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
-        : "r"(first), "r"(second));
-    return x;
-}
 
 // By a warpgroup. Eight neighbours take eight rows of one chunk, so no two meet in a bank.
 template <class Wide, class Narrow>
