@@ -185,7 +185,8 @@ START_TEST(a_bad_environment_file_names_its_line)
 {
     static const char *const cases[][2] = {
         {"```yaml\ndependencies: [a]\n```", "Markdown's fence"},
-        {"name: e", "has no \"dependencies:\""}, {"", "has no \"dependencies:\""},
+        {"name: e", "has no \"dependencies:\""},
+        {"", "has no \"dependencies:\""},
         {"dependencies:\n\t- a", "not valid YAML (line 2"},
         {"dependencies:\n- a\n- b: 1", "(sub/environment.yml:3)"},
         {"dependencies: &a [{pip: *a}]", "expected a package"},
@@ -197,16 +198,29 @@ START_TEST(a_bad_environment_file_names_its_line)
         {"dependencies:\n- pip:\n  - a\n  - b=1", "(sub/environment.yml:4)"},
         {"dependencies:\n- pytorch=2.6\n- pip:\n  - torch==2.5.1",
          "no version of torch meets both"},
-        {"dependencies:\nSTART_TEST(interfaces_are_those_listed_or_required)
-         {static const char *const cases[][3] = {
-              {"[]", "", "fa2"},
-              {"[]", "'kernels': {'interfaces': 'fa4'}", "fa2 fa4"},
-              {"['Flash_Attn_3 @ git+https://example.org/a.git']", "", "fa2 fa3"},
-              {"['flash-attn-4==1', 'flash-attn-4==2']", "'kernels': {'interfaces': 'fa3'}",
-               "fa2 fa3 fa4"},
-              {"['flash-attn-3; python_version < \\'3.9\\'']", "", "fa2"},
-              {"['flash-attn-3']", "'recipes': ['attention', 'three.json']", "fa2"},
-          };
+        {"dependencies:\n<<<<<<< HEAD\n- a", "merge conflict"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        assert_fails(load_environment(cases[i][0]), cases[i][1]);
+        ck_assert(err.usage);
+    }
+    assert_fails(
+        load_environment(str_replace(arena, str_format(arena, "%*s", 10001, ""), " ", "[")),
+        "limit of 10000");
+}
+END_TEST
+
+START_TEST(interfaces_are_those_listed_or_required)
+{
+    static const char *const cases[][3] = {
+        {"[]", "", "fa2"},
+        {"[]", "'kernels': {'interfaces': 'fa4'}", "fa2 fa4"},
+        {"['Flash_Attn_3 @ git+https://example.org/a.git']", "", "fa2 fa3"},
+        {"['flash-attn-4==1', 'flash-attn-4==2']", "'kernels': {'interfaces': 'fa3'}",
+         "fa2 fa3 fa4"},
+        {"['flash-attn-3; python_version < \\'3.9\\'']", "", "fa2"},
+        {"['flash-attn-3']", "'recipes': ['attention', 'three.json']", "fa2"},
+    };
     put("three.json", "{'name': 'three', 'kind': 'python', 'package': 'flash-attn-3'}");
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         assert_ok(
@@ -217,16 +231,6 @@ START_TEST(a_bad_environment_file_names_its_line)
     assert_fails(load(NEW_NODES, "",
                       "'kernels': {'interfaces': 'fa3'}, 'recipes': ['attention', 'three.json']"),
                  "the recipe three and the interface fa3 both make flash-attn-3");
-}
-END_TEST
-}
-;
-for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-    assert_fails(load_environment(cases[i][0]), cases[i][1]);
-    ck_assert(err.usage);
-}
-assert_fails(load_environment(str_replace(arena, str_format(arena, "%*s", 10001, ""), " ", "[")),
-             "limit of 10000");
 }
 END_TEST
 
@@ -467,7 +471,6 @@ START_TEST(a_python_lock_of_format_1_is_current_and_written_back_unchanged)
 }
 END_TEST
 
-<<<<<<< HEAD
 UNIT_TESTS(interfaces_are_those_listed_or_required,
            folders_and_repositories_are_taken_as_people_write_them,
            an_environment_file_fills_conda_and_pip, a_bad_environment_file_names_its_line,
