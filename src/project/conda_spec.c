@@ -11,10 +11,11 @@
 
 /* fabuild holds torch to the nodes, and builds extensions against it, so it is always a wheel. */
 static const char *const wheels[][2] = {
-    {"pytorch?(-gpu|-cpu)", "torch"},     {"torch", "torch"},
-    {"torchvision", "torchvision"},       {"torchaudio", "torchaudio"},
-    {"?(torch)triton", "triton"},         {"xformers", "xformers"},
-    {"flash[-_]attn", ATTENTION_PACKAGE},
+    {"pytorch?(-gpu|-cpu)", "torch"},       {"torch", "torch"},
+    {"torchvision", "torchvision"},         {"torchaudio", "torchaudio"},
+    {"?(torch)triton", "triton"},           {"xformers", "xformers"},
+    {"flash[-_]attn", ATTENTION_PACKAGE},   {"flash[-_]attn[-_]3", "flash-attn-3"},
+    {"flash[-_]attn[-_]4", "flash-attn-4"},
 };
 
 /* What the wheels bring along, or have no use for. */

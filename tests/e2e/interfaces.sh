@@ -1,11 +1,9 @@
 #!/usr/bin/env bash
 # Which of our wheels a manifest and its lock lead to, and under which versions.
-# shellcheck source=tests/support/e2e.sh
-. "$(dirname "$0")/../support/e2e.sh"
+# shellcheck source=tests/support/real_projects.sh
+. "$(dirname "$0")/../support/real_projects.sh"
 # shellcheck source=tests/support/project.sh
 . "$ROOT/tests/support/project.sh"
-# shellcheck source=tests/support/python.sh
-. "$ROOT/tests/support/python.sh"
 
 # Two kernels, and one file for each added interface.
 tiny_project() {
@@ -76,6 +74,82 @@ test_a_requirement_direct_or_not_turns_an_interface_on() {
     expect 0 fabuild build --format dir
     has "$ERR" "takes the place of the interface fa3" "fetch --update"
     same "$(ours)" "flash_attn-2.8.3+"
+}
+
+# added_by FILE: the interfaces that a fetch of that project file notes in the lock.
+added_by() {
+    real_project "\"requirements\": \"$1\", \"index_url\": \"file://$PWD/www/site\""
+    expect 0 fabuild fetch
+    jq -r '.python.interfaces // [] | join(" ")' fabuild.lock
+}
+
+test_so_does_a_requirement_in_any_project_file() {
+    local name
+    wheel any torch 2.6.0
+    wheel any einops 0.8
+    wheel any engine 1.0 'flash-attn-4>=4.0.0b20'
+    wheel any engine 0.9
+    wheel any on_arm 1.0 "flash-attn-"{3,4}"; platform_machine == 'aarch64'"
+    wheel any flash_attn_4 4.0.0b43
+    wheel manylinux_2_28_x86_64 flash_attn_3 3.0.0b1
+    for name in torch einops engine on_arm flash_attn_4 flash_attn_3; do
+        publish site $name sha256
+    done
+    local index="[[tool.uv.index]]"$'\n'"url = 'file://$PWD/www/site'"$'\n'"default = true"
+    pyproject . app '"engine", "flash_attn_3==3.0.0b1", "flash-attn-4>=4.0.0b1"' <<<"$index"
+    same "$(added_by pyproject.toml)" "fa3 fa4"
+    uv lock
+    uv export -q -o pylock.toml
+    for name in uv.lock pylock.toml; do
+        same "$(added_by $name)" "fa3 fa4"
+        same "$(locked '.wheels[], .sdists[]')" engine=1.0
+    done
+    pyproject . app "'engine', \"flash-attn-3; sys_platform == 'win32'\"" <<<"$index"
+    same "$(added_by pyproject.toml)" fa4
+    pyproject . app "'on-arm'" <<<"$index"
+    same "$(added_by pyproject.toml)" ""
+    same "$(locked '.wheels[]')" on-arm=1.0
+    pyproject . app "'flash-attn-3'" <<END
+$index
+[tool.uv.sources]
+flash-attn-3 = {git = "file://$PWD/absent", subdirectory = "hopper"}
+END
+    same "$(added_by pyproject.toml)" fa3
+
+    printf '%s\n' dependencies: '- flash-attn-4' '- pip:' '  - flash-attn-3' >environment.yml
+    same "$(added_by environment.yml)" "fa3 fa4"
+    same "$(locked '.wheels[], .sdists[]')" "einops=0.8 torch=2.6.0"
+}
+
+# FlashAttention-4's files lie in a folder of flash-attn's.
+test_adding_or_removing_one_gives_the_bytes_of_a_clean_build() {
+    tiny_project
+    edit_manifest '.python = {version: "3.12"}'
+    python_lock >fabuild.lock
+    expect 0 fabuild build --format dir
+    cp -r dist/small node
+    cp dist/small/SHA256SUMS plain.sums
+
+    edit_manifest '.kernels.interfaces = ["fa3", "fa4"]'
+    expect 1 fabuild verify --no-gpu
+    has "$ERR" "out of date"
+    expect 0 fabuild build --since node
+    has "$ERR" "2 wheels to install, 0 removed"
+    expect 0 node/bin/fabuild update dist/small.update
+    rm -r .fabuild
+    expect 0 fabuild build --format dir
+    diff -r node dist/small
+    ls node/python/lib/python3.12/site-packages/flash_attn/cute/__init__.py
+
+    edit_manifest 'del(.kernels.interfaces)'
+    expect 0 fabuild build --since node
+    has "$ERR" "0 wheels to install, 2 removed"
+    expect 0 node/bin/fabuild update dist/small.update
+    cmp node/SHA256SUMS plain.sums
+    expect 0 fabuild pack --format dir
+    diff -r node dist/small
+    same "$(find node .fabuild/small/bundle -name cute)" ""
+    same "$(ours)" flash_attn-2.8.3+
 }
 
 test_a_consumer_that_refuses_a_local_version_gets_a_plain_one() {

@@ -4,6 +4,7 @@
 #include "core/proc.h"
 #include "core/url.h"
 #include "core/version.h"
+#include "project/interfaces.h"
 #include "store/sources/pip_failure.h"
 #include "store/sources/settings.h"
 
@@ -130,8 +131,9 @@ static bool add_file(const struct uv *uv, const char *flag, const char *name,
     return file_write(work_path(uv, name), text, strlen(text), 0600, err);
 }
 
-bool uv_resolve(const struct uv *uv, const struct pip_request *request, const struct strvec *more,
-                struct pins *out, struct error *err)
+static bool resolve(const struct uv *uv, const struct pip_request *request,
+                    const struct strvec *overrides, const struct strvec *more, struct pins *out,
+                    struct error *err)
 {
     const struct manifest *manifest = uv->pip->manifest;
     struct arena *arena = uv->pip->arena;
@@ -153,10 +155,50 @@ bool uv_resolve(const struct uv *uv, const struct pip_request *request, const st
     strvec_extend(arena, &lines, request->requirements.items);
     if (!add_file(uv, "", "requirements.txt", &lines, &args, err) ||
         !add_file(uv, "--constraints=", "constraints.txt", &request->constraints, &args, err) ||
-        !add_file(uv, "--overrides=", "overrides.txt", &uv->pip->stubs, &args, err) ||
+        !add_file(uv, "--overrides=", "overrides.txt", overrides, &args, err) ||
         !compile(uv, &args, out, err))
         return false;
     prefer_wheels(uv, &args, out);
+    return true;
+}
+
+/* An override also takes the place of a requirement's marker. So an added interface is tried again
+ * as one that cannot be had, with all else held still: that solves only if nothing needs it. */
+static void drop_if_unasked(const struct uv *uv, const char *package, struct pip_request *request,
+                            struct strvec *overrides, const struct strvec *more, struct pins *pins)
+{
+    struct arena *arena = uv->pip->arena;
+    const char *stub = pip_stub(uv->pip, package);
+    struct pip_request without = {.requirements = request->requirements};
+    struct strvec others = {0};
+    struct pins fewer;
+    bool chosen = false;
+    strvec_extend(arena, &without.constraints, request->constraints.items);
+    vec_each (pin, pins) {
+        chosen |= str_eq(pin->name, package);
+        if (*pin->version && !pip_stub(uv->pip, pin->name))
+            vec_push(arena, &without.constraints,
+                     str_format(arena, "%s==%s", pin->name, pin->version));
+    }
+    if (!stub || !chosen)
+        return;
+    strvec_add(arena, &without.constraints, stub, str_format(arena, "%s<0", package));
+    strvec_each (line, overrides)
+        if (!str_eq(line, stub))
+            vec_push(arena, &others, line);
+    if (resolve(uv, &without, &others, more, &fewer, IGNORE_ERROR))
+        *request = without, *overrides = others, *pins = fewer;
+}
+
+bool uv_resolve(const struct uv *uv, const struct pip_request *request, const struct strvec *more,
+                struct pins *out, struct error *err)
+{
+    struct pip_request narrowed = *request;
+    struct strvec overrides = uv->pip->stubs;
+    if (!resolve(uv, request, &overrides, more, out, err))
+        return false;
+    for (const struct interface *one = interfaces + 1; one < interfaces + INTERFACE_COUNT; one++)
+        drop_if_unasked(uv, one->package, &narrowed, &overrides, more, out);
     return true;
 }
 
