@@ -153,6 +153,25 @@ def test_parts_of_the_keys_combine_into_the_whole(operands):
         assert_close(got, (exact, lse.mT))
 
 
+def test_the_operators_as_xformers_calls_them(randn, device):
+    """Its max_seqlen_k bounds the keys in use, not their room, and its lse has a batch of one."""
+    (q, dout), (k, v) = randn(2, 24, 2, 64), randn(2, 900, 2, 64)
+    offsets, used = [[0, 3, 4, 24], [0, 300, 600, 900]], [30, 2, 125]
+    lengths = dict(zip(("cu_seqlens_q", "cu_seqlens_k"), integers(offsets, device)))
+    lengths.update(seqused_k=integers(used, device), max_seqlen_q=20, max_seqlen_k=max(used))
+    out, lse, _, _ = torch.ops.flash_attn_3.fwd(q, k, v, **lengths)
+    gradients = [torch.zeros_like(t) for t in (q, k, v)]
+    torch.ops.flash_attn_3.bwd(dout, q, k, v, out, lse[None], *gradients, **lengths)
+
+    def exact(q, k, v):
+        parts = zip(q.tensor_split(offsets[0][1:-1]), k.split(300), v.split(300), used)
+        outs = [reference.attention(q[None], k[None, :n], v[None, :n])[0] for q, k, v, n in parts]
+        return torch.cat(outs, 1)[0]
+
+    wanted = both_passes(exact, [t.double() for t in (q, k, v)], dout.double())
+    assert_close([out, *gradients], wanted)
+
+
 def test_older_names_of_the_private_options(operands):
     q, k, v, _ = operands
     results = {name: torch.empty_like(t) for name, t in zip(("dq", "dk", "dv"), operands)}

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 import torch
 from packaging.requirements import Requirement
+from torch.nn.functional import scaled_dot_product_attention
 
 import flash_attn
 import reference
-from calls import assert_close, integers
+from calls import assert_close, both_passes, integers
 from flash_attn import flash_attn_interface
 
 OURS = ("flash_attn", "flash_attn_3", "flash_attn_interface", "flash_attn_2_cuda")
@@ -89,6 +90,64 @@ def test_xformers_accepts_our_schemas():
     from xformers.ops.fmha import flash3
 
     assert flash3._C_flashattention3 is torch.ops.flash_attn_3
+
+
+def test_xformers_accepts_our_version():
+    from xformers.ops.fmha import flash
+
+    assert flash._flash_attn_cuda is flash_attn_interface.flash_attn_gpu
+    assert not flash._USE_PT_FLASH_ATTN
+
+
+@pytest.fixture(params=["flash", pytest.param("flash3", marks=needs_fa3)])
+def xformers_backend(request, library, monkeypatch):  # noqa: ARG001
+    """Its operators are registered for CUDA alone, so their Python functions take their place."""
+    backend = importlib.import_module(f"xformers.ops.fmha.{request.param}")
+    stem = "mha" if request.param == "flash3" else "_flash"
+    for op, name in ((backend.FwOp, "fwd"), (backend.BwOp, "bwd")):
+        monkeypatch.setattr(op, "OPERATOR", getattr(backend, f"{stem}_{name}")._init_fn)
+    return backend
+
+
+def _xformers_bias(name):
+    from xformers.ops.fmha import attn_bias as masks
+
+    rows, cpu = [3, 1, 20], torch.device("cpu")
+    packed = masks.BlockDiagonalMask.from_seqlens(rows, [30, 2, 64], device=cpu)
+    return {
+        "none": None,
+        "window": masks.LowerTriangularFromBottomRightLocalAttentionMask(9),
+        "packed": packed.make_causal_from_bottomright(),
+        "padded": masks.BlockDiagonalCausalWithOffsetPaddedKeysMask.from_seqlens(
+            rows, 32, [30, 2, 25], device=cpu
+        ),
+        "paged": masks.PagedBlockDiagonalCausalWithOffsetPaddedKeysMask.from_seqlens(
+            rows, [30, 2, 25], integers([[5, 0], [3, 1], [2, 4]], cpu), 16, device=cpu
+        ),
+        "gappy": masks.BlockDiagonalGappyKeysMask.from_seqlens(
+            rows, [4, 40, 50, 96], [30, 2, 25], device=cpu
+        ),
+    }[name]
+
+
+@pytest.mark.parametrize("bias_name", ["none", "window", "packed", "padded", "paged", "gappy"])
+def test_xformers_calls_us(bias_name, xformers_backend, randn):
+    from xformers.ops.fmha.common import Inputs
+
+    (q, dout), (k, v) = randn(2, 1, 24, 2, 64), randn(2, 1, 96, 2, 64)
+    bias = _xformers_bias(bias_name)
+
+    def exact(*qkv):
+        mask = bias and bias.materialize((24, 96), dtype=torch.float64)
+        out = scaled_dot_product_attention(*(t.transpose(1, 2) for t in qkv), mask)
+        return out.transpose(1, 2)
+
+    wanted = both_passes(exact, [t.double() for t in (q, k, v)], dout.double())
+    out, context = xformers_backend.FwOp.apply(Inputs(q, k, v, bias), True)
+    assert_close(out, wanted[0])
+    if type(bias) in xformers_backend.BwOp.SUPPORTED_ATTN_BIAS_TYPES:
+        gradients = xformers_backend.BwOp.apply(context, Inputs(q, k, v, bias), dout)
+        assert_close((gradients.dq, gradients.dk, gradients.dv), wanted[1:])
 
 
 def test_verl_and_openrlhf_take_our_helpers():

@@ -71,16 +71,17 @@ class _Sequence:
         if p.seqused_q:
             self.rows = min(self.rows, _integers(p.seqused_q, p.batch)[b])
         self.first_new, self.new = self.extent(p.cu_seqlens_new, p.seqlen_new)
-        self.first_k, room = self.extent(p.cu_seqlens_k, p.seqlen_k)
+        self.first_k, room = self.extent(p.cu_seqlens_k, p.seqlen_k, p.seqused_k)
         self.used = _integers(p.seqused_k, p.batch)[b] if p.seqused_k else room
         start = _integers(p.leftpad_k, p.batch)[b] if p.leftpad_k else 0
         self.keys = range(start, min(self.used + self.new, room))
 
-    def extent(self, cu_seqlens, longest):
+    def extent(self, cu_seqlens, longest, seqused=None):
         if not cu_seqlens:
             return None, longest
         first, end = _offsets(cu_seqlens, self.p.batch)[self.b : self.b + 2]
-        assert end - first <= longest
+        used = _integers(seqused, self.p.batch)[self.b] if seqused else math.inf
+        assert min(end - first, used) <= longest
         return first, end - first
 
     def view(self, name, entry, first, rows, heads):

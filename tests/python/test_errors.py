@@ -44,6 +44,7 @@ GOOD = {
     },
     fa4.flash_attn_func: {"q": Q, "k": K, "v": K, "learnable_sink": half(4)},
     fa4.flash_attn_varlen_func: {"q": Q, "k": K, "v": K, "seqused_q": ints(2)},
+    fa4._flash_attn_fwd: {"q": Q, "k": K, "v": K, "tile_mn": (64, 64)},
 }  # fmt: skip
 FP8 = {name: t.to(torch.float8_e4m3fn) for name, t in GOOD[flash_attn_func].items()}
 UNSERVED = (
@@ -135,6 +136,11 @@ MISTAKES = {
         ({"cu_seqlens_k": ints(3)}, "k must be (total_k, kv_heads, head_dim)"),
         ({"k": K[0], "v": K[0], "cu_seqlens_k": ints(4)}, "q must have shape (3, 3, 4, 16)"),
         *(({name: len}, f"{name} is not served") for name in UNSERVED),
+    ],
+    fa4._flash_attn_fwd: [
+        ({name: len}, f"{name} is not served")
+        for name in (*UNSERVED, "q_descale", "k_descale", "v_descale")
+        if name != "score_mod_bwd"
     ],
 }
 ROWS = [(function, *mistake) for function, rows in MISTAKES.items() for mistake in rows]

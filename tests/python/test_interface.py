@@ -137,6 +137,8 @@ def test_fa4_says_which_head_dims_it_serves():
     fa4._validate_head_dims(512, 512, 9, 8)
     with pytest.raises(AssertionError, match="from 1 to 512, not 64 and 520"):
         fa4._validate_head_dims(64, 520, 9, 8)
+    with pytest.raises(AssertionError, match="from 1 to 256"):
+        fa4._validate_head_dims(512, 512, 7, 8)
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

@@ -64,6 +64,8 @@ def bwd(
     deterministic: bool = False, _sm_margin: int = 0,
 ) -> tuple[Tensor, ...]:  # fmt: skip
     """Fills dq, dk and dv. Returns softmax_d and four empty tensors."""
+    if cu_seqlens_q is not None and softmax_lse.dim() == 3:  # xformers gives it a batch of one
+        softmax_lse = softmax_lse.squeeze(0)
     inputs = given(
         q=q, k=k, v=v, out=out, lse=softmax_lse, dout=dout, dq=dq, dk=dk, dv=dv,
         cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k, seqused_q=seqused_q,

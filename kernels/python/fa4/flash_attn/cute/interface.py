@@ -22,6 +22,8 @@ from flash_attn._problem import Options, Tensors, given
 
 Window = tuple[Optional[int], Optional[int]]
 
+_MAX_HEAD_DIM_ON_TURING = 256
+
 
 def _refuse(**unserved: object) -> None:
     for name, value in unserved.items():
@@ -139,12 +141,19 @@ def _flash_attn_fwd(
     score_mod: None = None, mask_mod: None = None, block_sparse_tensors: None = None,
     return_lse: bool = False, out: Tensor | None = None, lse: Tensor | None = None,
     aux_tensors: None = None, aux_scalars: None = None, scales: None = None,
+    q_descale: None = None, k_descale: None = None, v_descale: None = None,
     gather_kv_indices: None = None,
+    tile_mn: tuple[int, int] | None = None, mma_pv_is_rs: bool | None = None,
+    intra_wg_overlap: bool | None = None, num_threads: int = 384, _arch: int | None = None,
+    scheduler_metadata: object = None, seqlen_k_per_split: int | None = None,
+    disable_scheduler_metadata: bool = False, gather_bwd_recompute_p: bool = False,
+    config: object = None,
 ) -> tuple[Tensor, Tensor | None]:  # fmt: skip
     """As flash_attn_varlen_func, outside autograd. It fills an `out` or `lse` that is given."""
     _refuse(
         gather_kv_indices=gather_kv_indices, score_mod=score_mod, mask_mod=mask_mod, scales=scales,
         aux_tensors=aux_tensors, aux_scalars=aux_scalars, block_sparse_tensors=block_sparse_tensors,
+        q_descale=q_descale, k_descale=k_descale, v_descale=v_descale,
     )  # fmt: skip
     inputs = given(
         q=q, k=k, v=v, qv=qv, cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k,
@@ -175,6 +184,11 @@ def _flash_attn_bwd(
     score_mod: None = None, score_mod_bwd: None = None, mask_mod: None = None,
     aux_tensors: None = None, aux_scalars: None = None, block_sparse_tensors: None = None,
     dlse: Tensor | None = None, learnable_sink: Tensor | None = None,
+    m_block_size: int = 64, n_block_size: int = 128, num_threads: int = 256,
+    num_stages_Q: int = 2, num_stages_dO: int = 2,
+    SdP_swapAB: bool = False, dKV_swapAB: bool = False, dQ_swapAB: bool = False,
+    AtomLayoutMSdP: int = 2, AtomLayoutNdKV: int = 2, AtomLayoutMdQ: int = 2,
+    V_in_regs: bool = False, config: object = None,
 ) -> tuple[Tensor, ...]:  # fmt: skip
     """Fills or makes dq, dk and dv, and returns them; with a sink, its gradient too."""
     _refuse(
@@ -201,8 +215,7 @@ def _flash_attn_bwd(
 def _validate_head_dims(
     head_dim: int, head_dim_v: int, compute_capability: int, alignment: int
 ) -> None:
-    """Raises AssertionError, which callers catch, for head dims that no build serves."""
-    if not (1 <= head_dim <= MAX_HEAD_DIM and 1 <= head_dim_v <= MAX_HEAD_DIM):
-        raise AssertionError(
-            f"head dims must be from 1 to {MAX_HEAD_DIM}, not {head_dim} and {head_dim_v}"
-        )
+    """Raises AssertionError, which callers catch, for head dims that this GPU cannot have."""
+    most = MAX_HEAD_DIM if compute_capability >= 8 else _MAX_HEAD_DIM_ON_TURING
+    if not (1 <= head_dim <= most and 1 <= head_dim_v <= most):
+        raise AssertionError(f"head dims must be from 1 to {most}, not {head_dim} and {head_dim_v}")
