@@ -43,6 +43,33 @@ def test_sdpa(causal, heads_first, plans, randn):
     reference.assert_accurate(results, q, k, v, dout, causal=causal)
 
 
+@pytest.mark.parametrize("rows", [1, 70])
+def test_sdpa_with_more_keys_and_a_scale(rows, plans, randn):
+    def sdpa(*qkv):
+        return scaled_dot_product_attention(*(t.transpose(1, 2) for t in qkv), scale=0.05)
+
+    (q, dout), (k, v) = randn(2, 2, rows, 4, 64), randn(2, 2, 3000, 4, 64)
+    results = reference.differentiate(lambda *qkv: sdpa(*qkv).transpose(1, 2), q, k, v, dout)
+    assert [plan.backward for plan in plans] == [False, True]
+    reference.assert_accurate(results, q, k, v, dout, scale=0.05)
+
+
+@pytest.mark.parametrize("plans", ["FA3"], indirect=True)
+def test_sdpa_in_fp8(plans, randn):
+    fp8 = torch.float8_e4m3fn
+    if not any(k.dtype == fp8 and k.max_head_dim == 128 for k in fabattn.kernels(0)):
+        pytest.skip("the library has no such kernels for this GPU")
+    qkv = randn(3, 2, 4, 300, 128).to(fp8)
+    descales = 0.5 + randn(3, 2, 4, dtype=torch.float32).sigmoid()
+    out = torch.ops.aten._scaled_dot_product_flash_attention.quantized(*qkv, *descales, 0.0, True)[
+        0
+    ]
+    assert len(plans) == 1
+    exact = (qkv.double() * descales[..., None, None]).transpose(2, 3)
+    wanted = reference.attention(*exact, causal=True)[0].transpose(1, 2)
+    assert (out - wanted).norm() <= torch.finfo(fp8).eps / 2 * wanted.norm()
+
+
 def test_varlen_attn(plans, randn, device):
     from torch.nn.attention.varlen import varlen_attn
 

@@ -5,6 +5,7 @@ The yardstick is the eager model in fp32: ours in bf16 may be twice as far from 
 
 import pytest
 import torch
+from packaging.version import Version
 
 import interfaces  # noqa: F401
 from flash_attn import fabattn
@@ -56,6 +57,7 @@ def build(name, interface, device):
         model = transformers.AutoModelForCausalLM.from_config(
             config, attn_implementation=implementation, dtype=dtype
         )
+        assert model.config._attn_implementation == implementation
         for label, weight in model.named_parameters():
             if label.endswith("sinks"):  # so that they take a good share of the attention
                 torch.nn.init.normal_(weight, 4.0, 2.0)
@@ -72,6 +74,12 @@ def models(request, device):
     with fabattn.record_plans() as plans:
         yield built
     assert plans, "transformers never called flash_attn"
+
+
+def test_gemma4_has_a_head_dim_of_512(device):
+    """A config takes any key, so transformers could drop this one unnoticed."""
+    ours, *_ = build("gemma4_text", 2, device)
+    assert ours.model.layers[-1].self_attn.head_dim == 512
 
 
 @pytest.fixture
@@ -142,11 +150,17 @@ def test_generate(padded, models, tokens, left_padding):
 
 
 @pytest.mark.parametrize("graphs", [False, True], ids=["eager", "graphs"])
-@pytest.mark.parametrize("interface", [2, 3], ids=["fa2", "fa3"])
+@pytest.mark.parametrize(
+    ("name", "interface"),
+    [("llama", 2), ("llama", 3), ("llama", 4), ("mistral", 3), ("gpt_oss", 4)],
+)
 @torch.no_grad()
-def test_continuous_batching(interface, graphs, tokens, device, record_property):
+def test_continuous_batching(name, interface, graphs, tokens, device, record_property):
     """Each token is the exact model's choice, or as near a tie with it as bf16 cannot resolve."""
-    ours, eager, exact = build("llama", interface, device)
+    uses_pages = name == "llama" and interface < 4  # for the rest, transformers gathers the keys
+    if not uses_pages and Version(transformers.__version__) < Version("5.27"):
+        pytest.skip("5.17's batching drops Mistral's window, and calls FA4 in FA2's order")
+    ours, eager, exact = build(name, interface, device)
     prompts, steps = [tokens[b % 3, : 1 + 21 * b].tolist() for b in range(8)], 12
     batching = transformers.ContinuousBatchingConfig(
         block_size=32, num_blocks=128, max_batch_tokens=128, max_blocks_per_request=8,
@@ -158,6 +172,10 @@ def test_continuous_batching(interface, graphs, tokens, device, record_property)
     with fabattn.record_plans() as plans:
         outputs = ours.generate_batch(prompts, generation, batching, warmup=False)
     assert plans, "transformers never called flash_attn"
+    if uses_pages:
+        paged = {kernel.name for kernel in fabattn.kernels() if "paged" in kernel.features}
+        assert paged & {plan.kernel for plan in plans}
+    record_property("kernels", " ".join(sorted({plan.kernel for plan in plans})))
     assert sorted(output.prompt_ids for output in outputs.values()) == sorted(prompts)
     same = 0
     for output in outputs.values():
