@@ -127,13 +127,13 @@ test_a_system_toolchain_leaves_no_rpath() {
     has dist/small/sbom.cdx.json '"nvcc"'
 }
 
-# cross_project FILTER: one kernel, with the real host code.
+# cross_project FILTER: one kernel, with the real host code, which names the latent one.
 cross_project() {
     slow
     write_manifest 8.0 "$FEW_KERNELS"
     edit_manifest "$1"
     own_sources
-    sed -i -E '/^VARIANT\(sm/{/sm80_forward_general_d64/!d}' data/kernels/variants.def
+    sed -i -E '/^VARIANT\(sm/{/sm80_forward_general_d64|_latent,/!d}' data/kernels/variants.def
     expect 0 fabuild build --format dir
 }
 

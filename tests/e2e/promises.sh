@@ -8,9 +8,9 @@
 RELEASE=b989137129cbe36e7f70ea634e191c79ca396c15
 OLD=$BUILD/release-${RELEASE::7}
 
-# two_kernels SOURCES: leaves one attention kernel for each pass.
+# two_kernels SOURCES: leaves one attention kernel for each pass. The host code names the latent one.
 two_kernels() {
-    sed -i -E '/^VARIANT\(sm/{/sm80_(for|back)ward_general_d64,/!d}' "$1/kernels/variants.def"
+    sed -i -E '/^VARIANT\(sm/{/sm80_(for|back)ward_general_d64,|_latent,/!d}' "$1/kernels/variants.def"
 }
 
 build_release() {
