@@ -149,7 +149,7 @@ def test_observed_paged_attention_has_no_backward(randn, device):
 )
 @pytest.mark.parametrize("dropout_p", [0.0, 0.3])
 @pytest.mark.parametrize("saved", [False, True])
-def test_selective_checkpointing(compiled, saved, dropout_p, entry, randn, monkeypatch):
+def test_selective_checkpointing(compiled, saved, dropout_p, entry, randn, request):
     function, make = ENTRIES[entry]
     arguments = {**make(randn), "dropout_p": dropout_p, "deterministic": "kv" in entry}
     names = [name for name in OPERANDS if name in arguments]
@@ -171,7 +171,10 @@ def test_selective_checkpointing(compiled, saved, dropout_p, entry, randn, monke
         # On CUDA this would give each random operator its own generator, unlike eager code.
         config = importlib.import_module("torch._functorch.config")
         if hasattr(config, "graphsafe_rng_functionalization"):
-            monkeypatch.setattr(config, "graphsafe_rng_functionalization", False)
+            # monkeypatch would undo this by deleting the setting.
+            patch = config.patch(graphsafe_rng_functionalization=False)
+            patch.__enter__()
+            request.addfinalizer(lambda: patch.__exit__(None, None, None))
         torch.compiler.reset()
         checkpointed = torch.compile(checkpointed, fullgraph=True, backend="aot_eager")
     results = []

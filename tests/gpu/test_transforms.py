@@ -190,4 +190,5 @@ def test_functionalize_and_jit_trace(randn):
     first, second = randn(2, 3, 1, 20, 2, 64)
     wanted = flash_attn_func(*second)
     assert_close(torch.func.functionalize(flash_attn_func)(*second), wanted)
-    assert_close(torch.jit.trace(lambda x: flash_attn_func(*x.unbind()), first)(second), wanted)
+    if hasattr(torch.jit, "trace"):  # torch 2.16 has none
+        assert_close(torch.jit.trace(lambda x: flash_attn_func(*x.unbind()), first)(second), wanted)
