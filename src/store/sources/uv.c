@@ -110,7 +110,7 @@ static void prefer_wheels(const struct uv *uv, struct strvec *args, struct pins 
         const struct pin *pin = &pins->items[i++];
         if (!pin->sdist || strvec_has(&tried, pin->name))
             continue;
-        struct pins better;
+        struct pins better = {0};
         vec_push(arena, &tried, pin->name);
         vec_push(arena, args, str_format(arena, "--only-binary=%s", pin->name));
         if (compile(uv, args, &better, IGNORE_ERROR))
@@ -171,7 +171,7 @@ static void drop_if_unasked(const struct uv *uv, const char *package, struct pip
     const char *stub = pip_stub(uv->pip, package);
     struct pip_request without = {.requirements = request->requirements};
     struct strvec others = {0};
-    struct pins fewer;
+    struct pins fewer = {0};
     bool chosen = false;
     strvec_extend(arena, &without.constraints, request->constraints.items);
     vec_each (pin, pins) {
