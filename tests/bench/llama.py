@@ -86,6 +86,7 @@ def _tokens_a_second(implementation):
         max_new_tokens=REQUEST_TOKENS, do_sample=False, eos_token_id=-1, pad_token_id=0
     )
     batching = transformers.ContinuousBatchingConfig(num_blocks=512, max_batch_tokens=2048)
+    batching.auto_switch_to_flash = False
     with fabattn.record_plans() as plans:
         for _ in range(2):
             prompts = [_tokens(length).tolist() for length in REQUESTS]
@@ -102,6 +103,6 @@ def _tokens_a_second(implementation):
 
 
 def measure_batching(implementation):
-    """Plain "sdpa" would be replaced by a flash implementation."""
+    """Older transformers, which has no auto_switch_to_flash, leaves only "paged|sdpa" alone."""
     rates = {"default": _tokens_a_second(implementation), "sdpa": _tokens_a_second("paged|sdpa")}
     return {"call": implementation, "tokens a second": rates}

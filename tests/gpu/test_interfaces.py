@@ -172,6 +172,19 @@ def test_the_operators_as_xformers_calls_them(randn, device):
     assert_close([out, *gradients], wanted)
 
 
+def test_keys_with_lengths_may_overlap_and_start_in_any_order(randn, device):
+    """As with xformers' BlockDiagonalGappyKeysMask."""
+    q, (k, v) = randn(4, 2, 64), randn(2, 900, 2, 64)
+    starts, used = [600, 0, 0, 100], [300, 150, 20, 333]
+    cu_q, cu_k = integers([list(range(5)), [*starts, 900]], device)
+    out = fa3.flash_attn_varlen_func(
+        q, k, v, cu_q, cu_k, 1, max(used), seqused_k=integers(used, device)
+    )
+    for i, (start, count) in enumerate(zip(starts, used)):
+        operands = q[None, i : i + 1], *(t[None, start : start + count] for t in (k, v))
+        assert_close([out[i]], [reference.attention(*(t.double() for t in operands))[0][0, 0]])
+
+
 def test_older_names_of_the_private_options(operands):
     q, k, v, _ = operands
     results = {name: torch.empty_like(t) for name, t in zip(("dq", "dk", "dv"), operands)}

@@ -72,6 +72,8 @@ class _Sequence:
             self.rows = min(self.rows, _integers(p.seqused_q, p.batch)[b])
         self.first_new, self.new = self.extent(p.cu_seqlens_new, p.seqlen_new)
         self.first_k, room = self.extent(p.cu_seqlens_k, p.seqlen_k, p.seqused_k)
+        if p.cu_seqlens_k and p.seqused_k and not p.dk.data and not p.block_table:
+            room = p.total_k - self.first_k
         self.used = _integers(p.seqused_k, p.batch)[b] if p.seqused_k else room
         start = _integers(p.leftpad_k, p.batch)[b] if p.leftpad_k else 0
         self.keys = range(start, min(self.used + self.new, room))

@@ -39,6 +39,8 @@ struct Sequence {
             q = varlen_rows(p.cu_seqlens_q, batch, p.total_q);
         if (p.cu_seqlens_k)
             k = varlen_rows(p.cu_seqlens_k, batch, paged ? INT32_MAX : p.total_k);
+        if (p.cu_seqlens_k && p.seqused_k && !a.backward) // they may overlap, in any order
+            k.end = p.total_k;
         if (paged)
             k = {0, p.seqused_k ? p.seqlen_k : min(k.size(), p.seqlen_k)};
         return {batch, q.begin, q.size(), batch, k.begin, k.size()};
