@@ -12,8 +12,6 @@ enum {
     LONG_KEYS = 2048,
     /* Queries to a KV head that repay a pass over V, and that fill the tiles of one head. */
     MANY_QUERIES = 1024,
-    /* Bytes of K and V that are read in about the time that a persistent block takes to start. */
-    SMALL_CACHE = 32 << 20,
     /* What a tile's start and end cost, in rows of the other side. */
     TILE_OVERHEAD = 96,
     FIRST_BF16_SM = 80,
@@ -67,13 +65,11 @@ static bool wants_split(const fabattn_params *p, const struct fab_gpu *gpu)
            (p->num_splits == 0 && starves);
 }
 
-/* Whether the tiles or the whole call would be too short for persistent blocks, which have no second
- * one beside them to hide their start and end. */
+/* Whether a tile would be too small for a persistent block, which has no second one beside it to
+ * hide its start and end. */
 static bool has_small_tiles(const fabattn_params *p)
 {
-    const double bytes = 2.0 * (double)fab_key_rows(p) * p->kv_heads * (p->head_dim + p->head_dim_v);
-    return (p->seqlen_k <= LONG_KEYS || bytes <= SMALL_CACHE) &&
-           packed_rows(p) <= (p->seqlen_k <= PLAIN_ROWS ? DECODE_ROWS : DECODE_ROWS / 2);
+    return packed_rows(p) <= (p->seqlen_k <= PLAIN_ROWS ? DECODE_ROWS : DECODE_ROWS / 2);
 }
 
 /* What a row must have, and must not. */
@@ -160,8 +156,7 @@ static double cost(const struct fab_shape *shape, const fabattn_params *p,
 static bool are_rivals(const struct fab_shape *a, const struct fab_shape *b)
 {
     return a->family == b->family && a->source == b->source && a->head_dim == b->head_dim &&
-           a->head_dim_v == b->head_dim_v && !((a->features ^ b->features) & ~FABATTN_FEATURE_PAGED) &&
-           !((a->options | b->options) & FAB_DECODES);
+           a->head_dim_v == b->head_dim_v && a->features == b->features;
 }
 
 static bool find(enum fab_variant_id *found, const fabattn_params *p, const struct fab_gpu *gpu,
@@ -171,7 +166,7 @@ static bool find(enum fab_variant_id *found, const fabattn_params *p, const stru
     const struct fab_shape *best = NULL;
     for (enum fab_variant_id id = 0; id < FAB_VARIANT_COUNT; id++) {
         const struct fab_shape *shape = &fab_variants[id].shape;
-        if (meets(shape, demand) && (!best || are_rivals(best, shape)) && serves(id, p, gpu, named) &&
+        if ((best ? are_rivals(best, shape) : meets(shape, demand)) && serves(id, p, gpu, named) &&
             (!best || cost(shape, p, gpu) < cost(best, p, gpu))) {
             best = shape;
             *found = id;

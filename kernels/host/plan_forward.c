@@ -8,7 +8,7 @@ enum { TILE_OVERHEAD = 3, COMBINE_OVERHEAD = 3 };
 
 /* Bytes of K and V that one block reads in a few times what the scheduler's kernels take. Parts up
  * to this long are not worth balancing. */
-enum { SHORT_PART = 1 << 20 };
+enum { SHORT_PART = 1 << 18 };
 
 static int64_t key_bytes(const fabattn_params *p, int64_t keys)
 {

@@ -76,12 +76,15 @@ def test_varlen_attn(plans, randn, device):
     *qkv, dout = randn(4, 300, 4, 64)
     sequences = (*[integers([0, 20, 21, 300], device)] * 2, 279, 279)
 
-    # torch 2.11 itself refuses FA4's backward pass any window, this causal one included.
-    window = (-1, 0) if attention.current_flash_attention_impl() == "FA3" else (-1, -1)
-
     def packed(function, *qkv):
-        return function(*qkv, *sequences, window_size=window)
+        return function(*qkv, *sequences, window_size=(-1, 0))
 
+    if attention.current_flash_attention_impl() == "FA4" and torch.__version__ < "2.12":
+        # This torch itself refuses FA4 the backward pass of varlen_attn, with any window or none.
+        got = packed(varlen_attn, *qkv)
+        assert [plan.backward for plan in plans] == [False]
+        assert_close([got], [packed(flash_attn_varlen_func, *qkv)])
+        return
     got = both_passes(functools.partial(packed, varlen_attn), qkv, dout)
     assert [plan.backward for plan in plans] == [False, True]
     assert_close(got, both_passes(functools.partial(packed, flash_attn_varlen_func), qkv, dout))

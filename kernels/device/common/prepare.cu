@@ -29,6 +29,7 @@ class Prepare
     FAB_DEVICE void run()
     {
         gather();
+        Strip(a, s, head, query).find_few(FEW_KEYS, has_few_keys);
         if (__any_sync(ALL_LANES, doubtful(0) || doubtful(1)))
             recompute();
         store(0);
@@ -46,6 +47,7 @@ class Prepare
     const Sequence &s;
     const int head, query;
     float lse[2] = {0, 0}; // the caller's
+    bool has_few_keys[2];
     Stats stats[2];
 
     FAB_DEVICE int row(int half) const { return query + fragment_row(half); }
@@ -87,7 +89,7 @@ class Prepare
     FAB_DEVICE bool doubtful(int half) const
     {
         return real(half) && fabsf(lse[half]) != INF &&
-               (s.band(a).span(row(half)).size() <= FEW_KEYS || large(half));
+               (has_few_keys[half] || large(half));
     }
 
     // Takes the softmax again, and delta as the mean of dP under it.

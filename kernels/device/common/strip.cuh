@@ -29,7 +29,8 @@ class Strip
         const Span blocks = band.span(query, FAB_WARP_ROWS).blocks(KEYS);
         const Alibi alibi[2] = {Alibi::of(a, s, query + fragment_row(0), head),
                                 Alibi::of(a, s, query + fragment_row(1), head)};
-        for (int key = blocks.begin * KEYS; key < blocks.end * KEYS; key += KEYS) {
+        for (int key = next_kept(blocks.begin * KEYS, blocks.end * KEYS); key < blocks.end * KEYS;
+             key = next_kept(key + KEYS, blocks.end * KEYS)) {
             Block scores = product(a.p.q, a.p.k, a.p.head_dim, key);
             apply_softcap(a, scores);
             apply_alibi(a, alibi, scores, key);
@@ -39,6 +40,37 @@ class Strip
             RowMask::of(band, query).cut(scores, key);
             f(scores, key);
         }
+    }
+
+    // Which of this thread's two queries see at most `few` keys. A mask that scatters the strip's
+    // keys over many squares counts as leaving more, since each_block would be slow.
+    FAB_DEVICE void find_few(int few, bool (&has_few)[2]) const
+    {
+        constexpr int MOST_SQUARES = 16, EACH = FAB_SQUARE / 4;
+        const Band band = s.band(a);
+        const RowMask rows = RowMask::of(band, query);
+        const Span keys = band.span(query, FAB_WARP_ROWS);
+        float count[2] = {0, 0};
+        int key = has_mask(a) ? next_kept(keys.begin & -FAB_SQUARE, keys.end) : keys.end;
+        for (int squares = 0; key < keys.end && squares < MOST_SQUARES; squares++) {
+            FAB_UNROLL
+            for (int half = 0; half < 2; half++) {
+                const uint8_t *const mask = mask_row(a, s, query + fragment_row(half), head);
+                const int first = key + lane_id() % 4 * EACH;
+                int kept = 0;
+                FAB_UNROLL
+                for (int i = 0; i < EACH; i++)
+                    kept += rows.kept[half].contains(first + i) && mask[first + i];
+                count[half] += quad_sum(kept);
+            }
+            if (__all_sync(ALL_LANES, count[0] > few && count[1] > few))
+                break;
+            key = next_kept(key + FAB_SQUARE, keys.end);
+        }
+        FAB_UNROLL
+        for (int half = 0; half < 2; half++)
+            has_few[half] = rows.kept[half].size() <= few ||
+                            (has_mask(a) && key >= keys.end && count[half] <= few);
     }
 
     // left right', for a tensor of queries and one of keys. Rows past the last repeat it.
@@ -73,6 +105,19 @@ class Strip
     const fab_args &a;
     const Sequence &s;
     const int head, query;
+
+    // The first key from `key` in a square that the mask does not hide; or one from `end`.
+    FAB_DEVICE int next_kept(int key, int end) const
+    {
+        for (; has_mask(a) && key < end; key = (key & -FAB_SQUARE) + FAB_WARP * FAB_SQUARE) {
+            const int mine = (key & -FAB_SQUARE) + lane_id() * FAB_SQUARE;
+            const unsigned kept = __ballot_sync(
+                ALL_LANES, mine < end && MaskMatrix(a, s.batch, head).square(query, mine) & SOME_KEPT);
+            if (kept)
+                return max(key, (key & -FAB_SQUARE) + (__ffs(kept) - 1) * FAB_SQUARE);
+        }
+        return key;
+    }
 
     // This thread's pairs in 32 columns from `first`, with zeros past the last.
     static FAB_DEVICE void load_pairs(element2 (&x)[4], const element *row, int first, int columns)

@@ -6,6 +6,8 @@
 #include "tma.cuh"
 #include "wgmma.cuh"
 
+#include <type_traits>
+
 namespace fab
 {
 
@@ -111,7 +113,8 @@ struct KeyStream {
     // Loads a tile's blocks.
     FAB_DEVICE void operator()(const QueryWork &w)
     {
-        const Sequence s = w.sequence;
+        // With pages, there are no registers for a copy.
+        std::conditional_t<has(FABATTN_FEATURE_PAGED), const Sequence &, Sequence> s = w.sequence;
         const Span blocks = w.blocks;
         const int kv_head = unsigned(w.head) / a.group;
         if (paged(a) && !gathers(a))

@@ -124,7 +124,6 @@ FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume, int la
     constexpr int FREED =
         AT_LAUNCH - PRODUCER_REGISTERS + (WIDENS ? AT_LAUNCH - WIDENING_REGISTERS : 0);
     constexpr int CONSUMER_REGISTERS = (AT_LAUNCH + FREED / CONSUMERS) / 8 * 8;
-    constexpr bool TRADES = AT_LAUNCH < 255; // otherwise every thread has all it can use
     if (threadIdx.x == 0) {
         setup();
         publish_to_async_units();
@@ -133,8 +132,7 @@ FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume, int la
     await_previous_kernel();
     const unsigned warp = warp_id();
     if (warp < WARPGROUP_WARPS) {
-        if constexpr (TRADES)
-            asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
         if (lane_id() < lanes)
             produce(warp);
         if constexpr (has(FABATTN_FEATURE_PAGED))
@@ -143,8 +141,7 @@ FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume, int la
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(WIDENING_REGISTERS));
         widen();
     } else {
-        if constexpr (TRADES)
-            asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
         consume(warp / WARPGROUP_WARPS - 1, warp % WARPGROUP_WARPS);
     }
 }
