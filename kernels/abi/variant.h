@@ -15,7 +15,9 @@ enum { FAB_ANY_SM = 1000 };
 enum fab_trait {
     FAB_TMA = 1 << 0,        /* a producer warpgroup loads through tensor maps */
     FAB_PERSISTENT = 1 << 1, /* one block to a multiprocessor takes tile after tile */
-    FAB_E4M3 = 1 << 2      /* inputs are FP8, and V is widened to fp16 */
+    FAB_E4M3 = 1 << 2,       /* inputs are FP8, and V is widened to fp16: */
+    FAB_WIDENS = 1 << 3,     /* by one more warpgroup, */
+    FAB_WIDE_V = 1 << 4      /* or ahead, in the workspace */
 };
 
 enum fab_family {
@@ -74,8 +76,7 @@ enum {
     FAB_WHOLE_DQ = 1 << 2,  /* warpgroups take turns at all the columns of dQ */
     FAB_ROUNDED_P = 1 << 3, /* in bf16, dS is made from P as it is rounded for dV */
     FAB_LATE_DP = 1 << 4,   /* in both dtypes, and dP waits for P, which saves registers */
-    FAB_DECODES = 1 << 5,   /* taken only if one tile holds all of a KV head's queries */
-    FAB_WIDE_V = 1 << 6     /* FP8: V is widened ahead, in the workspace, not by a warpgroup */
+    FAB_DECODES = 1 << 5    /* taken only if one tile holds all of a KV head's queries */
 };
 
 /* As `speed`: the row runs only when it is named. */
@@ -105,14 +106,9 @@ struct fab_shape {
         FAB_FAMILY_##family, FAB_SOURCE_##source, __VA_ARGS__                                      \
     }
 
-FAB_CONSTEXPR int fab_widens(struct fab_shape s)
-{
-    return fab_family_has(s.family, FAB_E4M3) && !(s.options & FAB_WIDE_V);
-}
-
 FAB_CONSTEXPR int fab_threads(struct fab_shape s)
 {
-    const int helpers = fab_family_has(s.family, FAB_TMA) + fab_widens(s);
+    const int helpers = fab_family_has(s.family, FAB_TMA) + fab_family_has(s.family, FAB_WIDENS);
     return (s.warps + 4 * helpers) * FAB_WARP;
 }
 

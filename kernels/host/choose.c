@@ -61,8 +61,8 @@ static bool wants_split(const fabattn_params *p, const struct fab_gpu *gpu)
     const bool mixed = p->cu_seqlens_q && fab_serving(p) && typical * 4 < p->seqlen_q;
     const bool packs = p->heads > p->kv_heads && typical <= PLAIN_ROWS / 2;
     const bool short_chunks = p->block_table && typical < MANY_QUERIES;
-    return short_chunks || p->seqlen_q <= DECODE_QUERIES || packed_rows(p) <= DECODE_ROWS || mixed || packs ||
-           (p->num_splits == 0 && starves);
+    return short_chunks || p->seqlen_q <= DECODE_QUERIES || packed_rows(p) <= DECODE_ROWS ||
+           mixed || packs || (p->num_splits == 0 && starves);
 }
 
 /* Whether a tile would be too small for a persistent block, which has no second one beside it to
@@ -84,7 +84,7 @@ static bool meets(const struct fab_shape *shape, struct demand demand)
     return fab_variant_does(shape, demand.pass) &&
            (shape->features & demand.features) == demand.features &&
            !(shape->features & ~demand.features & FABATTN_FEATURE_LATENT) &&
-           !(demand.least_workspace && (shape->options & FAB_WIDE_V)) &&
+           !(demand.least_workspace && fab_family_has(shape->family, FAB_WIDE_V)) &&
            !(demand.not_persistent && fab_family_has(shape->family, FAB_PERSISTENT));
 }
 
@@ -101,7 +101,7 @@ static bool suits(const struct fab_shape *shape, const fabattn_params *p)
 {
     if (shape->options & FAB_DECODES)
         return packed_rows(p) <= shape->tile_m;
-    return !(shape->options & FAB_WIDE_V) ||
+    return !fab_family_has(shape->family, FAB_WIDE_V) ||
            (!fab_cached(p) && fab_query_rows(p) / fab_max(p->batch, 1) >= MANY_QUERIES);
 }
 

@@ -114,7 +114,8 @@ static fabattn_status forward(struct call *call)
 static fabattn_status sum_parts(struct call *call)
 {
     const struct fab_schedule *s = &call->args.key_tiles;
-    const int64_t lanes = fab_min(fab_max(fab_cut_lanes(s) + s->section, s->last_section), s->lanes);
+    const int64_t lanes =
+        fab_min(fab_max(fab_cut_lanes(s) + s->section, s->last_section), s->lanes);
     return run(call, FAB_VARIANT_sum_parts, s->parts > 1 ? lanes * s->slots : 0);
 }
 

@@ -58,8 +58,8 @@ static int64_t duration(const fabattn_params *p, struct load load, int workers, 
     const int64_t tiles = load.tiles * cut.lanes / cut.all_lanes, uncut = load.tiles - tiles;
     const int64_t work = uncut * (group * load.mean + TILE_OVERHEAD) + tiles * parts * mean;
     /* Long tiles also drift apart, and so miss in L2. Taking turns keeps them together. */
-    const int64_t tail = !fab_unequal_tiles(p) || (load.triangle && !p->deterministic) ? longest / 2
-                                                                                       : mean / 8;
+    const int64_t tail =
+        !fab_unequal_tiles(p) || (load.triangle && !p->deterministic) ? longest / 2 : mean / 8;
     const int64_t attention = fab_unequal_tiles(p) || uncut > 0
                                   ? fab_max(longest, work / workers + tail)
                                   : fab_ceil_div(tiles * parts, workers) * longest;
@@ -156,11 +156,13 @@ static void choose_sections(struct fab_schedule *keys, const fabattn_params *p,
     if (!in_turns && !fab_unequal_tiles(p))
         return;
     const int64_t query_bytes = 6 * p->head_dim + 2 * p->head_dim_v;
-    const int64_t lane_bytes = query_bytes * p->seqlen_q * (p->heads / p->kv_heads) / (keys->uncut_lanes ? 1 : keys->parts);
+    const int64_t lane_bytes = query_bytes * p->seqlen_q * (p->heads / p->kv_heads) /
+                               (keys->uncut_lanes ? 1 : keys->parts);
     const int least = !in_turns ? 1 : p->deterministic ? 4 : 2;
     fab_schedule_sections(keys, p, gpu, fab_min(lane_bytes, fab_cache_share(gpu) / least), 1);
     if (keys->uncut_lanes > 0)
-        keys->last_section = (int32_t)fab_min(fab_cut_lanes(keys), fab_max(keys->last_section, (int64_t)keys->section * keys->parts));
+        keys->last_section = (int32_t)fab_min(
+            fab_cut_lanes(keys), fab_max(keys->last_section, (int64_t)keys->section * keys->parts));
 }
 
 fabattn_status fab_plan_backward(struct fab_plan *plan, const fabattn_params *p,
@@ -188,6 +190,6 @@ fabattn_status fab_plan_backward(struct fab_plan *plan, const fabattn_params *p,
     queries->section = queries->last_section = p->heads;
 
     bytes[FAB_REGION_PARTIAL] = (uint64_t)(fab_lane_keys(p) * fab_cut_lanes(keys)) *
-                                    (uint64_t)(p->head_dim + p->head_dim_v) * sizeof(float);
+                                (uint64_t)(p->head_dim + p->head_dim_v) * sizeof(float);
     return FABATTN_OK;
 }

@@ -8,7 +8,7 @@ enum { TILE_OVERHEAD = 3, COMBINE_OVERHEAD = 3 };
 
 /* Bytes of K and V that one block reads in a few times what the scheduler's kernels take. Parts up
  * to this long are not worth balancing. */
-enum { SHORT_PART = 1 << 18 };
+enum { SHORT_PART = 1 << 19 };
 
 static int64_t key_bytes(const fabattn_params *p, int64_t keys)
 {
@@ -152,7 +152,7 @@ fabattn_status fab_plan_forward(struct fab_plan *plan, const fabattn_params *p,
     bytes[FAB_REGION_PARTIAL_SOFTMAX] = partial_rows * 2 * sizeof(float);
     if (p->rotary_dim)
         bytes[FAB_REGION_ROTATED_Q] = (uint64_t)(fab_query_rows(p) * p->heads * p->head_dim * 2);
-    if (shape->options & FAB_WIDE_V) {
+    if (fab_family_has(shape->family, FAB_WIDE_V)) {
         bytes[FAB_REGION_WIDE_V] = (uint64_t)(fab_key_rows(p) * p->kv_heads * p->head_dim_v * 2);
         FAB_TRY(fab_check_count((int64_t)(bytes[FAB_REGION_WIDE_V] / FAB_WIDENED_RUN)));
     }

@@ -8,8 +8,8 @@
 /* Refuses a count that the kernels could not index with an int. */
 fabattn_status fab_check_count(int64_t count);
 
-/* Completes a schedule whose heads, parts, uncut_lanes and tile_rows are set. With a list, `sequences` is 1.
- * The tiles go lane by lane until fab_schedule_sections says otherwise. */
+/* Completes a schedule whose heads, parts, uncut_lanes and tile_rows are set. With a list,
+ * `sequences` is 1. The tiles go lane by lane until fab_schedule_sections says otherwise. */
 fabattn_status fab_schedule_make(struct fab_schedule *schedule, int sequences, int64_t slots);
 
 /* Sizes the sections for lanes that each keep `lane_bytes` in L2, `sharing` of them the same. */

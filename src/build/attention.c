@@ -105,7 +105,7 @@ static bool is_wanted(const struct manifest *manifest, const struct image *image
 {
     const struct strvec *asked = &manifest->kernels.dtypes;
     const enum fab_family family = image->variant->shape.family;
-    if (str_eq(image->dtype, "fp8") != (family == FAB_FAMILY_fp8) ||
+    if (str_eq(image->dtype, "fp8") != (bool)fab_family_has(family, FAB_E4M3) ||
         (str_eq(image->dtype, "bf16") && image->target->sm < COMPAT_MIN_BF16_SM))
         return false;
     return strvec_has(asked, image->dtype) ||

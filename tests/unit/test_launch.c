@@ -19,8 +19,10 @@
 #define BUILT_FOR_sm90(sm) ((sm) == 90)
 #define BUILT_FOR_serving(sm) ((sm) == 90)
 #define BUILT_FOR_fp8(sm) ((sm) == 90)
+#define BUILT_FOR_long8(sm) ((sm) == 90)
 #define IN_DTYPE(family, dtype)                                                                    \
-    ((FAB_FAMILY_##family == FAB_FAMILY_fp8) == ((dtype) == FABATTN_FP8))
+    ((FAB_FAMILY_##family == FAB_FAMILY_fp8 || FAB_FAMILY_##family == FAB_FAMILY_long8) ==         \
+     ((dtype) == FABATTN_FP8))
 #define IMAGE(name, family, dtype, sm)                                                             \
     {BUILT_FOR_##family(sm) && IN_DTYPE(family, dtype) ? #name : "", dtype, sm,                    \
      (const unsigned char *)".target sm_" #sm " .entry fab_" #name "(", false},
@@ -87,6 +89,7 @@ enum form {
     SMALL_PAGES,
     SPLIT,
     SINKS,
+    BIAS_AND_MASK,
     FORMS
 };
 
@@ -96,6 +99,7 @@ static const uint32_t features_of[FORMS] = {
     [PAGED] = FABATTN_FEATURE_CACHE | FABATTN_FEATURE_PAGED,
     [SMALL_PAGES] = FABATTN_FEATURE_CACHE | FABATTN_FEATURE_PAGED,
     [SPLIT] = FABATTN_FEATURE_SPLIT,
+    [BIAS_AND_MASK] = FABATTN_FEATURE_BIAS,
 };
 
 static fabattn_params problem(int device, int head_dim, enum form form)
@@ -144,6 +148,9 @@ static fabattn_params problem(int device, int head_dim, enum form form)
         p.num_splits = 4;
     } else if (form == SINKS) {
         p.sinks = p.dsinks = p.softmax_d = other;
+    } else if (form == BIAS_AND_MASK) {
+        p.bias = tensor(number++, p.seqlen_q, p.heads, p.seqlen_k);
+        p.mask = (fabattn_tensor){other, .row_stride = p.seqlen_k};
     }
     return p;
 }
@@ -182,19 +189,30 @@ static int programmatic_launches(const struct standin_log *log)
  */
 static void check_map(const struct standin_map *map, const fabattn_params *p)
 {
-    const int value_bytes = p->dtype == FABATTN_FP8 ? 1 : ELEMENT_BYTES;
+    const int input_bytes = p->dtype == FABATTN_FP8 ? 1 : ELEMENT_BYTES;
+    /* Rotated queries and a widened V lie in the workspace, without gaps. */
+    const int own_heads = p->rotary_dim ? p->heads : p->kv_heads;
+    const int own_columns = p->rotary_dim ? p->head_dim : p->head_dim_v;
+    const int workspace = (int)((uintptr_t)p->workspace >> 44);
     const struct {
         fabattn_tensor tensor;
-        int heads, columns;
-    } mapped[] = {{p->q, p->heads, p->head_dim},      {p->k, p->kv_heads, p->head_dim},
-                  {p->v, p->kv_heads, p->head_dim_v}, {p->qv, p->heads, p->head_dim_v},
-                  {p->out, p->heads, p->head_dim_v},  {p->dout, p->heads, p->head_dim_v}};
-    /* Rotated queries lie in the workspace, in the layout that q has here. */
-    const bool rotated =
-        p->rotary_dim && (uintptr_t)map->address >> 44 == (uintptr_t)p->workspace >> 44;
+        int heads, columns, bytes;
+    } mapped[] = {
+        {p->q, p->heads, p->head_dim, input_bytes},
+        {p->k, p->kv_heads, p->head_dim, input_bytes},
+        {p->v, p->kv_heads, p->head_dim_v, input_bytes},
+        {p->qv, p->heads, p->head_dim_v, ELEMENT_BYTES},
+        {p->out, p->heads, p->head_dim_v, ELEMENT_BYTES},
+        {p->dout, p->heads, p->head_dim_v, ELEMENT_BYTES},
+        {p->bias, p->heads, p->seqlen_k, ELEMENT_BYTES},
+        {tensor(workspace, 0, own_heads, own_columns), own_heads, own_columns, ELEMENT_BYTES},
+    };
+    const void *start =
+        (int)((uintptr_t)map->address >> 44) == workspace ? p->workspace : map->address;
     size_t i = 0;
-    while (!rotated && mapped[i].tensor.data != map->address)
+    while (mapped[i].tensor.data != start)
         ck_assert_uint_lt(++i, ARRAY_LEN(mapped));
+    const int value_bytes = mapped[i].bytes;
     const fabattn_tensor *t = &mapped[i].tensor;
     ck_assert_uint_eq(map->rank, 5);
     ck_assert_uint_eq(map->sizes[0] * ELEMENT_BYTES, mapped[i].columns * value_bytes);

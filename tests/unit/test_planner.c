@@ -50,7 +50,7 @@ static void build(int sm, bool ptx, int dtypes, int max_head_dim)
             fab_max(variant->shape.head_dim, variant->shape.head_dim_v) > max_head_dim)
             continue;
         for (int dtype = 0; dtype < dtypes; dtype++)
-            if ((dtype == FABATTN_FP8) == (variant->shape.family == FAB_FAMILY_fp8))
+            if ((dtype == FABATTN_FP8) == fab_family_has(variant->shape.family, FAB_E4M3))
                 images[image_count++] = (struct fab_image){variant->name, dtype, sm, NULL, ptx};
     }
 }
@@ -129,10 +129,10 @@ START_TEST(an_h100_trains_on_its_own_kernels_unless_told_not_to)
 {
     use(&h100);
     fabattn_params p = training();
+    p.causal = 1;
     ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d128");
     ck_assert_int_eq(plan.blocks, h100.multiprocessors);
 
-    p.causal = 1;
     p.window_left = 100;
     p.kv_heads = 4;
     p.head_dim = 72;
@@ -165,10 +165,63 @@ START_TEST(a_narrow_v_dropout_and_a_cache_have_hopper_kernels)
 
     p = training();
     p.seqused_k = on_device;
+    p.causal = 1;
     ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d128");
     p.block_table = on_device;
     for (p.page_size = 1; p.page_size <= 16; p.page_size++)
-        ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_split_d128");
+        ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_prefill_d128");
+    p.seqlen_q = 256;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_split_d128");
+}
+END_TEST
+
+START_TEST(a_mask_takes_room_only_along_the_dimensions_that_it_has)
+{
+    use(&h100);
+    fabattn_params p = training();
+    const uint64_t entries = (uint64_t)p.seqlen_q * (uint64_t)p.seqlen_k;
+    p.mask = (fabattn_tensor){on_device, .row_stride = p.seqlen_k};
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_bias_d128");
+    ck_assert_uint_eq(plan.region_bytes[FAB_REGION_MASK_BITS], entries / 8);
+    p.mask = (fabattn_tensor){on_device, .batch_stride = p.seqlen_k};
+    ck_assert_str_eq(choice(&p, FABATTN_BACKWARD), "sm90_backward_bias_d128");
+    ck_assert_uint_eq(plan.region_bytes[FAB_REGION_MASK_BITS], p.batch * p.seqlen_k * 128 / 8);
+    ck_assert(plan.mask.skips);
+    p.deterministic = 1;
+    p.kernel = "sm80";
+    ck_assert_str_eq(choice(&p, FABATTN_BACKWARD), "sm80_backward_general_d128");
+    ck_assert(!plan.mask.skips && plan.region_bytes[FAB_REGION_MASK_BITS] == 0);
+}
+END_TEST
+
+START_TEST(what_a_bias_cannot_go_with_is_named)
+{
+    use(&h100);
+    fabattn_params p = training();
+    p.dbias = (fabattn_tensor){on_device, .row_stride = p.seqlen_k};
+    assert_has(choice(&p, FABATTN_BACKWARD), "bias is not");
+    p.bias = p.dbias;
+    ck_assert_str_eq(choice(&p, FABATTN_BACKWARD), "sm90_backward_bias_d128");
+    p.deterministic = 1;
+    assert_has(choice(&p, FABATTN_BACKWARD), "give it whole");
+    p.softcap = 30;
+    assert_has(choice(&p, FABATTN_BACKWARD), "with a softcap");
+    p.seqused_k = on_device;
+    assert_has(choice(&p, FABATTN_FORWARD), "put the lengths");
+}
+END_TEST
+
+START_TEST(only_the_last_heads_are_cut_to_end_a_backward_pass_evenly)
+{
+    use(&h100);
+    fabattn_params p = training();
+    p.batch = 1;
+    p.heads = p.kv_heads = 12;
+    p.seqlen_q = p.seqlen_k = 32768; /* 23 waves and a quarter */
+    choice(&p, FABATTN_BACKWARD);
+    ck_assert(plan.key_tiles.parts > 1 && plan.key_tiles.uncut_lanes == 11);
+    ck_assert_uint_eq(plan.region_bytes[FAB_REGION_PARTIAL],
+                      sizeof(float) * plan.key_tiles.parts * p.seqlen_k * 2 * p.head_dim);
 }
 END_TEST
 
@@ -192,6 +245,10 @@ START_TEST(of_rival_tiles_the_one_that_wastes_least_is_taken)
 {
     use(&h100);
     fabattn_params p = training();
+    p.seqlen_q = p.seqlen_k = 16384;
+    p.causal = 1;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_long_d128");
+    p = training();
     p.head_dim = 64;
     ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d64");
     p.batch = 256;
@@ -217,7 +274,8 @@ START_TEST(a_forward_pass_can_do_without_a_workspace)
 {
     use(&h100);
     budget = FAB_LEAST_WORKSPACE;
-    fabattn_params calls[] = {training(), training(), decoding(1, 131072)};
+    fabattn_params calls[] = {training(), training(), decoding(1, 131072), training()};
+    calls[3].dtype = FABATTN_FP8;
     calls[1].cu_seqlens_q = calls[1].cu_seqlens_k = on_device;
     calls[1].total_q = calls[1].total_k = 9000;
     for (size_t i = 0; i < FAB_COUNT(calls); i++) {
@@ -241,10 +299,12 @@ START_TEST(decoding_packs_a_group_and_splits_only_to_fill_the_gpu)
 {
     use(&h100);
     fabattn_params p = decoding(1, 131072);
-    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm80_forward_general_d128");
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm80_forward_decode_d128");
     ck_assert_int_eq(plan.pack, 4);
     ck_assert_int_ge(plan.blocks, h100.multiprocessors);
     ck_assert_int_le(plan.blocks, 2 * h100.multiprocessors);
+    p.seqlen_q = 5;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm80_forward_general_d128");
 
     p = decoding(32, 1024);
     choice(&p, FABATTN_FORWARD);
@@ -289,7 +349,7 @@ END_TEST
 START_TEST(fp8_and_latent_attention_run_forward_on_hopper_alone)
 {
     fabattn_params calls[] = {training(), decoding(8, 4096), decoding(8, 4096)};
-    const char *const kernels[] = {"sm90_forward_fp8_d128", "sm90_forward_fp8_d128",
+    const char *const kernels[] = {"sm90_forward_long_fp8_d128", "sm90_forward_fp8_d128",
                                    "sm90_forward_latent"};
     calls[0].dtype = calls[1].dtype = FABATTN_FP8;
     calls[2].qv.data = on_device;
@@ -369,12 +429,15 @@ static fabattn_params random_problem(fabattn_pass pass)
     p.softcap = up_to(4) == 1 ? 30 : 0;
     p.dropout_p = up_to(4) == 1 ? 0.5F : 0;
     p.num_splits = pass == FABATTN_FORWARD && up_to(4) == 1 ? up_to(8) : 0;
+    if (up_to(4) == 1)
+        p.mask = (fabattn_tensor){on_device, up_to(2) - 1, up_to(2) - 1, up_to(2) - 1};
     return p;
 }
 
 static void check_schedule(const struct fab_schedule *s, int batch, int rows)
 {
-    ck_assert_int_eq(s->lanes, (int64_t)batch * s->heads * s->parts);
+    ck_assert_int_eq(s->lanes,
+                     s->uncut_lanes + ((int64_t)batch * s->heads - s->uncut_lanes) * s->parts);
     ck_assert_int_eq(s->slots, fab_ceil_div(rows, s->tile_rows));
     ck_assert(1 <= s->section && s->section <= s->last_section && s->last_section <= s->lanes);
 }
@@ -434,6 +497,9 @@ END_TEST
 UNIT_TESTS(a_cubin_serves_its_major_sm_upwards, ptx_is_the_last_resort_and_the_newest_is_taken,
            an_h100_trains_on_its_own_kernels_unless_told_not_to,
            a_narrow_v_dropout_and_a_cache_have_hopper_kernels,
+           a_mask_takes_room_only_along_the_dimensions_that_it_has,
+           what_a_bias_cannot_go_with_is_named,
+           only_the_last_heads_are_cut_to_end_a_backward_pass_evenly,
            other_options_fall_to_the_general_kernels,
            of_rival_tiles_the_one_that_wastes_least_is_taken,
            persistent_blocks_draw_even_equal_tiles_from_a_counter,

@@ -76,8 +76,9 @@ FAB_DEVICE float *dbias_at(const fab_args &a, const Sequence &s, int head, int q
 // Predicated, where the compiler would branch round each.
 FAB_DEVICE void add_to_dbias(float *sum, float x, bool real)
 {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p red.global.add.f32 [%0], %1; }" ::"l"(sum),
-                 "f"(x), "r"(int(real)));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p red.global.add.f32 [%0], %1; }" ::"l"(sum),
+        "f"(x), "r"(int(real)));
 }
 
 } // namespace fab

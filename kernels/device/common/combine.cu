@@ -70,7 +70,7 @@ FAB_DEVICE void combine(const fab_args &a, const fab_slot &query, int head, int 
     const WithSink end = WithSink::of(a, mean.softmax, head);
     const float inverse = mean.softmax.inverse() * end.share;
     *reinterpret_cast<uint2 *>(out) = {pack(mean.sum.x * inverse, mean.sum.y * inverse),
-                                          pack(mean.sum.z * inverse, mean.sum.w * inverse)};
+                                       pack(mean.sum.z * inverse, mean.sum.w * inverse)};
     if (a.p.lse && column == 0)
         *lse = end.lse;
 }

@@ -32,7 +32,8 @@ FAB_KERNEL(const __grid_constant__ fab_args a)
     const unsigned index = blockIdx.x * WARPS + warp_id(), batch = index / m.tiles / m.list_heads;
     if (batch >= m.batches)
         return;
-    const int row = index % m.tiles * m.tile_rows, head = index / m.tiles % m.list_heads * m.sharing;
+    const int row = index % m.tiles * m.tile_rows,
+              head = index / m.tiles % m.list_heads * m.sharing;
     const Span heads = {head, min(head + m.sharing, m.heads)};
     const Band upright = Sequence::of(a, batch).band(a);
     const Band band = a.backward ? upright.transposed() : upright;

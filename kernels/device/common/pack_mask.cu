@@ -21,7 +21,8 @@ FAB_DEVICE uint32_t transpose_bits(uint32_t x)
 {
     FAB_UNROLL
     for (int width = FAB_WARP / 2; width > 0; width /= 2) {
-        const uint32_t low = ~0u / ((1u << width) + 1), other = __shfl_xor_sync(ALL_LANES, x, width);
+        const uint32_t low = ~0u / ((1u << width) + 1),
+                       other = __shfl_xor_sync(ALL_LANES, x, width);
         x = lane_id() & width ? (x & ~low) | (other >> width & low)
                               : (x & low) | (other & low) << width;
     }

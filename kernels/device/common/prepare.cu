@@ -88,8 +88,7 @@ class Prepare
     // common, and the cure is cheap. With large scores the log-sum-exp is of no use either.
     FAB_DEVICE bool doubtful(int half) const
     {
-        return real(half) && fabsf(lse[half]) != INF &&
-               (has_few_keys[half] || large(half));
+        return real(half) && fabsf(lse[half]) != INF && (has_few_keys[half] || large(half));
     }
 
     // Takes the softmax again, and delta as the mean of dP under it.
@@ -117,7 +116,8 @@ class Prepare
             const float mean = quad_sum(sum[half]) / total.sum * end.share;
             // Ring attention passes the `out` and `lse` of more keys than it gives; those stand.
             const float gap = fabsf(end.lse - lse[half]);
-            if (!doubtful(half) || total.sum == 0 || !(gap <= fmaxf(0x1p-12f, 0x1p-22f * fabsf(lse[half]))))
+            if (!doubtful(half) || total.sum == 0 ||
+                !(gap <= fmaxf(0x1p-12f, 0x1p-22f * fabsf(lse[half]))))
                 continue;
             stats[half].delta = mean * a.keep_scale;
             if (large(half)) {

@@ -112,7 +112,8 @@ class Strip
         for (; has_mask(a) && key < end; key = (key & -FAB_SQUARE) + FAB_WARP * FAB_SQUARE) {
             const int mine = (key & -FAB_SQUARE) + lane_id() * FAB_SQUARE;
             const unsigned kept = __ballot_sync(
-                ALL_LANES, mine < end && MaskMatrix(a, s.batch, head).square(query, mine) & SOME_KEPT);
+                ALL_LANES,
+                mine < end && MaskMatrix(a, s.batch, head).square(query, mine) & SOME_KEPT);
             if (kept)
                 return max(key, (key & -FAB_SQUARE) + (__ffs(kept) - 1) * FAB_SQUARE);
         }

@@ -32,7 +32,7 @@ constexpr unsigned FEATURES = rows::FAB_VARIANT.features;
 constexpr unsigned OPTIONS = rows::FAB_VARIANT.options;
 constexpr bool USES_TMA = fab_family_has(rows::FAB_VARIANT.family, FAB_TMA);
 constexpr bool IS_FP8 = fab_family_has(rows::FAB_VARIANT.family, FAB_E4M3);
-constexpr bool WIDENS = fab_widens(rows::FAB_VARIANT);
+constexpr bool WIDENS = fab_family_has(rows::FAB_VARIANT.family, FAB_WIDENS);
 
 FAB_DEVICE constexpr bool has(fabattn_feature feature)
 {

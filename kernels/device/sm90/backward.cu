@@ -270,12 +270,13 @@ class Consumer
 
 FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tensor_maps maps)
 {
-    specialise<BIASED && HEAD_DIM == 64 ? 40 : 24>([] { Shared().init(); },
-                   [&](int warp) {
-                       Shared().produce<STAGED>(a, maps, warp,
-                                                [&](int warpgroup, const Share &share, unsigned n) {
-                                                    send_staged(a, warpgroup, share, n);
-                                                });
-                   },
-                   [&](int warpgroup, int warp) { Consumer(a, warpgroup, warp).run(); });
+    specialise<BIASED && HEAD_DIM == 64 ? 40 : 24>(
+        [] { Shared().init(); },
+        [&](int warp) {
+            Shared().produce<STAGED>(a, maps, warp,
+                                     [&](int warpgroup, const Share &share, unsigned n) {
+                                         send_staged(a, warpgroup, share, n);
+                                     });
+        },
+        [&](int warpgroup, int warp) { Consumer(a, warpgroup, warp).run(); });
 }

@@ -131,9 +131,11 @@ struct BackwardShared {
     FAB_DEVICE void load_bias(const fab_tensor_maps &maps, const Work &w, const Visit &visit,
                               unsigned n) const
     {
-        const Box box = Box::queries(maps.bias, w.sequence, visit.head, visit.block * TILE_M, TILE_M);
+        const Box box =
+            Box::queries(maps.bias, w.sequence, visit.head, visit.block * TILE_M, TILE_M);
         for (int i = 0; i < KEY_GROUPS; i++)
-            box.from(w.row + i * FAB_WARPGROUP_ROWS).feed(control.bias[i], n, bias[i * BIAS_STAGES]);
+            box.from(w.row + i * FAB_WARPGROUP_ROWS)
+                .feed(control.bias[i], n, bias[i * BIAS_STAGES]);
     }
 
     FAB_DEVICE void load_keys(const fab_tensor_maps &maps, const Work &w, unsigned n) const

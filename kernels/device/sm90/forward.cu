@@ -9,7 +9,8 @@
 //  - Between tiles, steps carry straight on: the last P V of a tile shares a step with the first
 //    Q K' of the next, so a short sequence pays for no ramp up or down.
 //
-// For FP8, one more warpgroup may stand between the producer of V and the consumers (see widen.cuh).
+// For FP8, one more warpgroup may stand between the producer of V and the consumers (see
+// widen.cuh).
 #include "../common/dropout.cuh"
 #include "forward.cuh"
 #include "score_terms.cuh"
@@ -57,7 +58,8 @@ struct Control {
 // Each warp stages its output for TMA, two panels at a time if there is room. Packed heads do not
 // fill whole boxes, so they go straight from registers.
 constexpr int INPUT_BYTES = CONSUMERS * QueryTile::BYTES + WIDENED_STAGES * ValueTile::BYTES +
-                            STAGES * (KeyTile::BYTES + StoredValueTile::BYTES) + BIAS_TILES * BiasTile::BYTES;
+                            STAGES * (KeyTile::BYTES + StoredValueTile::BYTES) +
+                            BIAS_TILES * BiasTile::BYTES;
 constexpr int STAGING_ROOM = SHARED_BYTES - INPUT_BYTES - int(sizeof(Control));
 constexpr int TWO_PANELS = HEAD_DIM_V < 128 ? HEAD_DIM_V : 128;
 constexpr bool STAGES_TWO_PANELS =
@@ -100,7 +102,8 @@ FAB_DEVICE void load_bias(const fab_args &a, const QueryWork &w, const fab_tenso
         for (int i = 0; i < CONSUMERS; i++)
             w.query_box(a, map, i).from(key).prefetch(smem.bias);
         for (int i = 0; i < CONSUMERS; i++)
-            w.query_box(a, map, i).from(key).feed(smem.control.bias[i], n, smem.bias[i * BIAS_STAGES]);
+            w.query_box(a, map, i).from(key).feed(smem.control.bias[i], n,
+                                                  smem.bias[i * BIAS_STAGES]);
     }
 }
 
@@ -189,8 +192,8 @@ class Consumer
     const int warpgroup, warp_row;
     const Shared smem;
     Control &control = smem.control;
-    unsigned tile = 0; // counts this block's tiles
-    unsigned n = 0;    // counts its blocks of keys
+    unsigned tile = 0;      // counts this block's tiles
+    unsigned n = 0;         // counts its blocks of keys
     int place, first_place; // in the tile's list
     int block;
     Span unmasked; // blocks of keys
@@ -378,7 +381,8 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
     specialise<PRODUCER_REGISTERS>(
         [&] {
             Control &control = Shared().control;
-            control.tiles.init(producer_lanes(a) + 1 + has_bias(a) + (WIDENS ? WARPGROUP_THREADS : 0));
+            control.tiles.init(producer_lanes(a) + 1 + has_bias(a) +
+                               (WIDENS ? WARPGROUP_THREADS : 0));
             for (Ring<1> &q : control.q)
                 q.init(WARPGROUP_THREADS);
             for (int i = 0; BIASED && i < CONSUMERS; i++)

@@ -78,7 +78,8 @@ FAB_DEVICE void add_dbias(const fab_args &a, const KeyRows &keys, const Visit &v
         FAB_UNROLL
         for (int half = 0; half < 2; half++) {
             const float2 ds = unpack(ds_reg.pair(group, half));
-            add_to_dbias(sums + 8 * half, neighbour ? ds.y : ds.x, 8 * group + neighbour < room[half]);
+            add_to_dbias(sums + 8 * half, neighbour ? ds.y : ds.x,
+                         8 * group + neighbour < room[half]);
         }
         sums = opaque(sums + (neighbour ? 7 : 1) * a.p.dbias.row_stride);
     }
@@ -182,7 +183,9 @@ class ScoreGradients
 
   private:
     static constexpr bool DROPS = (FEATURES & FABATTN_FEATURE_DROPOUT) != 0;
-    static constexpr int HELD_GROUPS = TILE_M > 64 || HEAD_DIM > 128 || has(FABATTN_FEATURE_BIAS) ? 4 : 8;
+    static constexpr int HELD_GROUPS = TILE_M > 64 || HEAD_DIM > 128 || has(FABATTN_FEATURE_BIAS)
+                                           ? 4
+                                           : 8;
     static constexpr int HELD_DELTAS = 4;
 
     const fab_args &a;

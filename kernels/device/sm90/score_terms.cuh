@@ -28,8 +28,8 @@ class ScoreTerms
         FAB_UNROLL
         for (int i = 0; i < WORDS; i++) {
             const int first = column + i * FAB_SQUARE;
-            const uint32_t *const bits = MAJOR == Major::K ? matrix.keys_kept(row, first)
-                                                           : matrix.queries_kept(row, first);
+            const uint32_t *const bits =
+                MAJOR == Major::K ? matrix.keys_kept(row, first) : matrix.queries_kept(row, first);
             words[0][i] = bits[fragment_row(0)];
             words[1][i] = bits[fragment_row(1)];
         }
