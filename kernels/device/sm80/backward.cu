@@ -306,18 +306,24 @@ class Backward
         lane_shift = shift_of(visit.head, visit.block * TILE_M + scores.row + lane_id());
     }
 
+    FAB_DEVICE StatsView stats_of(int stage, int strip) const
+    {
+        return StatsView::at(stats_smem + stage * STATS_BYTES, scores.row + 16 * strip);
+    }
+
     // Leaves P and dS in shared memory. The half that has nothing to `fetch` starts at once.
     template <class Fetch>
     FAB_DEVICE void differentiate_scores(const Visit &visit, int stage, Special special,
                                          Fetch fetch) const
     {
-        const StatsView stats = StatsView::at(stats_smem + stage * STATS_BYTES, scores.row);
+        const StatsView stats = stats_of(stage, 0);
         ScorePiece::Sums weights, dp_reg;
         const auto find_dp = [&] {
             clear(dp_reg);
             multiply<Major::K, Major::K>(dp_reg, do_smem[stage], scores.row, v_smem, scores.column);
         };
-        const bool dp_first = STAGES == 2 && second;
+        // The row for dropout has no registers to hold dP while it draws.
+        const bool dp_first = STAGES == 2 && second && FEATURES != FAB_DROPOUT;
         fetch();
         if (dp_first)
             find_dp();
@@ -332,7 +338,7 @@ class Backward
             find_dp();
         FAB_UNROLL
         for (int strip = 0; strip < ScorePiece::STRIPS; strip++) {
-            to_score_gradients(dp_reg[strip], weights[strip], stats.down(16 * strip));
+            to_score_gradients(dp_reg[strip], weights[strip], stats_of(unhoisted(stage), strip));
             store_scores(ds_smem, dp_reg[strip], scores.row + 16 * strip, scores.column);
             if (wants_dbias(a) && warp_id() < ScorePiece::COUNT)
                 add_dbias(dp_reg[strip], visit, scores.row + 16 * strip);
