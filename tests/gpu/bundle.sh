@@ -59,7 +59,7 @@ test_the_c_example_runs() {
     expect 0 nvcc "$ROOT/examples/attention.c" -I 'the bundle/include' -L 'the bundle/lib' \
         -lfabattn -o attention
     LD_LIBRARY_PATH='the bundle/lib' expect 0 ./attention
-    has "$OUT" 'sm90_forward_plain_d64: 0 of 51200 values are wrong'
+    has "$OUT" 'sm90_forward_' ': 0 of 51200 values are wrong'
 }
 
 run_tests "$@"

@@ -52,7 +52,9 @@ def assert_agree(got, want, dlosses, share=0.0):
         torch.testing.assert_close(ours.double(), theirs, rtol=1e-5, atol=1e-5)
     bound = (torch.finfo(got[2].dtype).eps / 2 + 2e-5) * want[2].abs() + 2.0**-24
     largest = want[2].abs().amax(1, keepdim=True)
-    bound += 4e-6 * dlosses.abs()[:, None] * torch.where(want[2].abs() == largest, 1.0, 1e-4 + share)
+    bound += (
+        4e-6 * dlosses.abs()[:, None] * torch.where(want[2].abs() == largest, 1.0, 1e-4 + share)
+    )
     assert ((got[2].double() - want[2]).abs() <= bound).all()
 
 

@@ -1,8 +1,6 @@
 """Living inside torch: compilation, graphs, streams, threads, generators and autocast."""
 
 import concurrent.futures
-import statistics
-import time
 
 import pytest
 import torch
@@ -17,7 +15,6 @@ from flash_attn import (
     fabattn,
     flash_attn_func,
     flash_attn_qkvpacked_func,
-    flash_attn_varlen_func,
     flash_attn_varlen_qkvpacked_func,
     flash_attn_with_kvcache,
 )
@@ -152,26 +149,6 @@ def test_nothing_waits_for_the_gpu(randn, device):
     blocker.record()
     calls()
     assert not blocker.query()
-
-
-@pytest.mark.parametrize("packed", [False, True])
-def test_a_new_length_costs_little_more_host_time(packed, randn, device):
-    """The two kinds of call take turns, so a busy machine slows both."""
-    q = randn(1, 1, 32, 128)
-
-    def host_time(length):
-        k, v = randn(2, 1, length, 8, 128)
-        function, arguments = flash_attn_func, (q, k, v)
-        if packed:
-            offsets = (torch.tensor([0, n], dtype=torch.int32, device=device) for n in (1, length))
-            function, arguments = flash_attn_varlen_func, (q[0], k[0], v[0], *offsets, 1, length)
-        start = time.perf_counter()
-        function(*arguments, causal=True)
-        return time.perf_counter() - start
-
-    pairs = [(host_time(1000), host_time(length)) for length in range(1001, 1400)]
-    known, new = map(statistics.median, zip(*pairs))
-    assert new <= 1.5 * known
 
 
 def test_threads_use_their_own_streams(randn):

@@ -149,6 +149,23 @@ def test_generate(padded, models, tokens, left_padding):
     assert_agree(torch.stack(generated.logits, dim=1), *eager)
 
 
+@pytest.fixture
+def _ordered_streams(monkeypatch):
+    """transformers fills its inputs on the default stream, and its own streams do not wait for it.
+
+    That shows on a GPU that parallel tests share, as token ids out of range.
+    """
+    context = torch.cuda.stream
+
+    def after_default(stream):
+        if stream is not None and not torch.cuda.is_current_stream_capturing():
+            stream.wait_stream(torch.cuda.default_stream())
+        return context(stream)
+
+    monkeypatch.setattr(torch.cuda, "stream", after_default)
+
+
+@pytest.mark.usefixtures("_ordered_streams")
 @pytest.mark.parametrize("graphs", [False, True], ids=["eager", "graphs"])
 @pytest.mark.parametrize(
     ("name", "interface"),

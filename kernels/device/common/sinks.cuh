@@ -19,10 +19,13 @@ struct WithSink {
 
     static FAB_DEVICE WithSink of(const fab_args &a, const SoftmaxRow &keys, int head)
     {
-        const float sink = a.p.sinks ? a.p.sinks[head] : -INF;
+        const float lse = keys.lse(a.exp_scale);
+        if (!a.p.sinks)
+            return {keys.sum == 0 ? empty_lse(a) : lse, 1};
+        const float sink = a.p.sinks[head];
         if (keys.sum == 0)
-            return {a.p.sinks ? sink : empty_lse(a), 0};
-        const float lse = keys.lse(a.exp_scale), lesser = fast_exp2(-fabsf(sink - lse) * LOG2_E);
+            return {sink, 0};
+        const float lesser = fast_exp2(-fabsf(sink - lse) * LOG2_E);
         return {fmaf(__log2f(1 + lesser), LN_2, fmaxf(sink, lse)),
                 __fdividef(sink > lse ? lesser : 1, 1 + lesser)};
     }

@@ -163,7 +163,7 @@ class Forward
         for (int strip = 0; strip < STRIPS; strip++) {
             softmax[strip].exponentiate(s_reg[strip], a.exp_scale);
             p_reg[strip].round_from(s_reg[strip]);
-            if (drops(a))
+            if (FEATURES == FAB_DROPOUT || drops(a)) // with no branch, draws mix with the products
                 dropout.apply(a, p_reg[strip], w.row + warp_row + 16 * strip, first_key(step));
         }
         multiply<Major::MN>(o_reg, p_reg, v_smem[unsigned(step) % STAGES], warp_column);
