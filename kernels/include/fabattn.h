@@ -131,8 +131,9 @@ typedef struct fabattn_params {
 
     /* KV cache; of these, only seqused_k has a backward pass. Sequence b's keys are its rows from
      * leftpad_k[b] up to seqused_k[b] plus its new rows, or as many of those as it has room for.
-     * In the forward pass, varlen keys with seqused_k have room up to total_k: they may overlap,
-     * and start in any order. */
+     * New rows that a negative seqused_k puts before row 0 are dropped, and no page is looked up
+     * for them. In the forward pass, varlen keys with seqused_k have room up to total_k: they may
+     * overlap, and start in any order. */
     const int32_t *seqused_k;       /* (batch); NULL: every row */
     const int32_t *leftpad_k;       /* (batch) */
     const int32_t *cache_batch_idx; /* (batch): the batch entry of k and v that b uses */

@@ -185,6 +185,23 @@ def test_keys_with_lengths_may_overlap_and_start_in_any_order(randn, device):
         assert_close([out[i]], [reference.attention(*(t.double() for t in operands))[0][0, 0]])
 
 
+@pytest.mark.parametrize(("heads", "room"), [(4, 2), (4, 512), (64, 512)])
+def test_a_batch_padded_with_lengths_and_pages_of_minus_one(heads, room, randn, device):
+    """As transformers decodes under a CUDA graph. Page -1 is memory that is not the cache's."""
+    q, (k, v), memory = randn(3, 1, heads, 64), randn(2, 3, 1, 1, 64), randn(2, 3, 32, 1, 64)
+    table = torch.full((3, room), -1, dtype=torch.int32, device=device)
+    table[1, :2] = integers([1, 0], device)
+    wanted = memory.clone()
+    wanted[:, 1, 8] = torch.stack([k[1, 0], v[1, 0]])
+    out = fa3.flash_attn_with_kvcache(
+        q, *memory[:, 1:], k, v, cache_seqlens=integers([-1, 40, -1], device), page_table=table
+    )
+    assert torch.equal(memory, wanted)
+    assert not out[::2].any()
+    keys, values = wanted[:, [2, 1]].flatten(1, 2)[:, None, :41].double()
+    assert_close([out[1]], [reference.attention(q[1:2].double(), keys, values)[0][0]])
+
+
 def test_older_names_of_the_private_options(operands):
     q, k, v, _ = operands
     results = {name: torch.empty_like(t) for name, t in zip(("dq", "dk", "dv"), operands)}

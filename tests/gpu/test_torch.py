@@ -9,7 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 import reference
 import traced
-from calls import both_passes
+from calls import assert_close, both_passes
 from flash_attn import (
     _selftest,
     fabattn,
@@ -71,6 +71,24 @@ def test_a_cuda_graph_decodes_as_the_cache_grows(randn, device):
         wanted = flash_attn_with_kvcache(q, *eager_caches, *new, cache_seqlens=lengths)
         assert_same((out, caches), (wanted, eager_caches))
         lengths += 300
+
+
+@pytest.mark.usefixtures("_both_paths")
+@pytest.mark.parametrize("queries", [1, 12])
+def test_a_cuda_graph_follows_changing_lengths_and_pages(queries, randn, device):
+    """The scheduler cuts no sequence, then one, then some."""
+    q, caches = randn(4, queries, 8, 128), randn(2, 4 * 512, 16, 2, 128)
+    lengths = torch.full((4,), queries, dtype=torch.int32, device=device)
+    table = torch.zeros(4, 512, dtype=torch.int32, device=device)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = flash_attn_with_kvcache(q, *caches, cache_seqlens=lengths, block_table=table)
+    for used in ([100] * 4, [17, 8192, 300, 1], [5000, 33, 8000, 2500]):
+        lengths.copy_(torch.tensor(used))
+        table.copy_(torch.randperm(4 * 512).view(4, 512))
+        graph.replay()
+        for b, length in enumerate(used):
+            k, v = caches[:, table[b]].flatten(1, 2)[:, None, :length].double()
+            assert_close([out[b]], [reference.attention(q[b : b + 1].double(), k, v)[0][0]])
 
 
 @pytest.mark.usefixtures("_both_paths")

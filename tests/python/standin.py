@@ -73,6 +73,7 @@ class _Sequence:
         self.first_new, self.new = self.extent(p.cu_seqlens_new, p.seqlen_new)
         self.first_k, room = self.extent(p.cu_seqlens_k, p.seqlen_k, p.seqused_k)
         if p.cu_seqlens_k and p.seqused_k and not p.dk.data and not p.block_table:
+            self.first_k = _integers(p.cu_seqlens_k, p.batch)[b]
             room = p.total_k - self.first_k
         self.used = _integers(p.seqused_k, p.batch)[b] if p.seqused_k else room
         start = _integers(p.leftpad_k, p.batch)[b] if p.leftpad_k else 0
@@ -172,7 +173,8 @@ class _Sequence:
         place = (self.b, 0) if self.first_new is None else (0, self.first_new)
         k, v = (self.view(new, *place, self.new, self.p.kv_heads) for new in ("k_new", "v_new"))
         for cache, rows in (("k", self.rotated(k, True)), ("v", v)):
-            parts = self.key_rows(cache, range(self.used, self.used + self.new))
+            rows = rows[max(-self.used, 0) :]
+            parts = self.key_rows(cache, range(max(self.used, 0), self.used + self.new))
             for part, values in zip(parts, rows.split([len(part) for part in parts])):
                 part.copy_(values)
 

@@ -68,8 +68,8 @@ static FAB_DEVICE void append_key(const fab_args &a, int row, int head)
     const Owner o = Owner::of(p, p.cu_seqlens_new, p.seqlen_new, row);
     if (o.step < 0)
         return;
-    const int place = clamp(p.seqused_k[o.batch], 0, p.seqlen_k) + o.step;
-    if (place >= p.seqlen_k)
+    const int place = first_new_place(p, o.batch) + o.step;
+    if (place < 0 || place >= p.seqlen_k)
         return;
     const Sequence s = Sequence::whole(a, o.batch);
     const int key = place - s.k_start;

@@ -20,6 +20,12 @@ FAB_DEVICE Span new_rows(const fabattn_params &p, int batch)
                             : Span{0, p.seqlen_new};
 }
 
+// Where they go. Servers pad a batch with sequences at -1, which then have no key and no page.
+FAB_DEVICE int first_new_place(const fabattn_params &p, int batch)
+{
+    return min(p.seqused_k[batch], FAB_MAX_LENGTH);
+}
+
 // Varlen tensors have a batch stride of 0.
 struct Sequence {
     int batch;
@@ -53,10 +59,11 @@ struct Sequence {
         Sequence s = room(a, batch);
         if (p.seqused_q)
             s.q_length = clamp(p.seqused_q[batch], 0, s.q_length);
-        if (p.seqused_k) {
-            const int added = has(FABATTN_FEATURE_CACHE) ? new_rows(p, batch).size() : 0;
-            s.k_length = min(s.k_length, clamp(p.seqused_k[batch], 0, s.k_length) + added);
-        }
+        if (has(FABATTN_FEATURE_CACHE) && p.seqused_k)
+            s.k_length =
+                clamp(first_new_place(p, batch) + new_rows(p, batch).size(), 0, s.k_length);
+        else if (p.seqused_k)
+            s.k_length = clamp(p.seqused_k[batch], 0, s.k_length);
         if (has(FABATTN_FEATURE_CACHE) && p.leftpad_k) {
             s.skip_keys(clamp(p.leftpad_k[batch], 0, s.k_length));
             s.k_skipped = 0;

@@ -30,6 +30,8 @@ FAB_KERNEL(const __grid_constant__ fab_args a)
     await_previous_kernel();
     if (a.tile_counter && blockIdx.x == 0 && threadIdx.x == 0)
         *a.tile_counter = 0;
+    if (gridDim.x == 1 && !a.query_tiles.list) // as for most calls, before more code is fetched
+        return;
     const int sequences = count_sequences(a);
     if (blockIdx.x < FAB_LISTING_BLOCKS)
         Listing(a, sequences, blockIdx.x == 0 ? Axis::QUERIES : Axis::KEYS).run();

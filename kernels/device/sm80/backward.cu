@@ -322,8 +322,8 @@ class Backward
             clear(dp_reg);
             multiply<Major::K, Major::K>(dp_reg, do_smem[stage], scores.row, v_smem, scores.column);
         };
-        // The row for dropout has no registers to hold dP while it draws.
-        const bool dp_first = STAGES == 2 && second && FEATURES != FAB_DROPOUT;
+        // Four warps share no scheduler, and dropout has no registers to hold dP while it draws.
+        const bool dp_first = STAGES == 2 && second && WARPS > 4 && FEATURES != FAB_DROPOUT;
         fetch();
         if (dp_first)
             find_dp();
