@@ -21,7 +21,8 @@ struct fab_kernel_call {
     int64_t blocks; /* at least 1 */
     void *stream;
     void **parameters;
-    /* It follows a kernel of ours, so it may start up early: a programmatic dependent launch. */
+    /* It calls await_previous_kernel(), so it may start up early: a programmatic dependent
+     * launch. */
     bool dependent;
 };
 

@@ -15,7 +15,6 @@ struct call {
     struct fab_args args; /* a launch copies it, so it may change between launches */
     struct fab_device *device;
     const struct fab_plan *plan;
-    int kernels; /* launched so far */
 };
 
 static fabattn_status run(struct call *call, enum fab_variant_id variant, int64_t blocks)
@@ -25,13 +24,12 @@ static fabattn_status run(struct call *call, enum fab_variant_id variant, int64_
     void *parameters[] = {&call->args, &call->maps};
     const int given = call->args.p.dtype;
     const int dtype = variant == call->plan->variant ? given : fab_common_dtype(given);
-    return fab_device_launch(call->device,
-                             &(struct fab_kernel_call){.variant = variant,
-                                                       .dtype = dtype,
-                                                       .blocks = blocks,
-                                                       .stream = call->args.p.stream,
-                                                       .parameters = parameters,
-                                                       .dependent = call->kernels++ > 0});
+    return fab_device_launch(call->device, &(struct fab_kernel_call){.variant = variant,
+                                                                     .dtype = dtype,
+                                                                     .blocks = blocks,
+                                                                     .stream = call->args.p.stream,
+                                                                     .parameters = parameters,
+                                                                     .dependent = true});
 }
 
 /* For a kernel in which each warp takes a row. */

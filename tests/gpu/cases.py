@@ -279,7 +279,6 @@ def aimed_at(kernel, head_dims):
     # More tiles than a GPU has SMs; then so few that the library cuts them.
     cases.append(case(8, "dense", full, (9,) * 9, (20,) * 9, heads=(16, 16)))
     if kernel.backward:
-        # With `values` it has no 16-bit reference, whose cuBLAS kernel crashes under racecheck.
         cases.append(case(9, "dense", narrow, (800,), (40,), values=inputs.normal))
     elif has("split"):
         cases.append(case(9, "varlen", narrow, (1, 2), (1100, 30)))

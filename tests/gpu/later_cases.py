@@ -280,4 +280,9 @@ def aimed_at(kernel):
     if has("paged") and has("cache"):
         cache = {"page": 24, "packed_q": True, "appended": (1, 3), "splits": 3 * has("split")}
         calls.append(call(13, "fa3_cache", (1, 3), (3, 300), causal=True, **cache))
+    if has("paged"):  # by TMA, and by gather
+        calls += [
+            call(number, "fa3_cache", (3, 40), (3, 300), causal=True, page=page, packed_q=True)
+            for number, page in ((14, 16), (15, 5))
+        ]
     return [call for call in calls if call.backward == kernel.backward]

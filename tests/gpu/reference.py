@@ -10,6 +10,8 @@ from torch.nn.functional import pad
 MARGINS = {"dq": 3, "dk": 3, "dv": 3, "dbias": 3}
 DEFAULT_MARGIN = 2
 
+product = torch.matmul
+
 
 def attention(
     q, k, v, lengths=None, *, scale=None, causal=False, window=(-1, -1), softcap=0.0, slopes=None,
@@ -26,9 +28,8 @@ def attention(
     k, v = (
         t[:, :, :, None].expand(-1, -1, -1, heads // kv_heads, -1).flatten(2, 3) for t in (k, v)
     )
-    scores = (
-        q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * (head_dim**-0.5 if scale is None else scale)
-    )
+    scale = head_dim**-0.5 if scale is None else scale
+    scores = product(q.transpose(1, 2), k.permute(0, 2, 3, 1)) * scale
     if softcap:
         scores = softcap * torch.tanh(scores / softcap)
     scores = scores.to(torch.promote_types(q.dtype, torch.float32))
@@ -61,7 +62,7 @@ def attention(
     probabilities = scores.softmax(-1).masked_fill(blind, 0).to(q.dtype)[..., :keys]
     lse = scores.logsumexp(-1).masked_fill(blind[..., 0], math.inf)
     weights = probabilities if keep is None else probabilities * keep / (1 - dropout)
-    return (weights @ v.transpose(1, 2)).transpose(1, 2), lse, probabilities.detach()
+    return product(weights, v.transpose(1, 2)).transpose(1, 2), lse, probabilities.detach()
 
 
 def rotate(x, cos, sin, positions, interleaved):

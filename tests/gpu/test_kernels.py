@@ -6,10 +6,17 @@ import torch
 import bias_cases
 import cases
 import later_cases
+import reference
 from flash_attn import fabattn
 from sweep import Sweep
 
 KERNELS = fabattn.kernels(0 if torch.cuda.is_available() else None)
+
+
+@pytest.fixture(autouse=True)
+def _products_in_float64(monkeypatch):
+    """Some of cuBLAS's 16-bit kernels crash under racecheck. These round at the same places."""
+    monkeypatch.setattr(reference, "product", lambda a, b: (a.double() @ b.double()).to(a.dtype))
 
 
 def each_of(kernels):

@@ -39,8 +39,9 @@ FAB_DEVICE constexpr bool has(fabattn_feature feature)
     return (FEATURES & feature) != 0;
 }
 
-// Programmatic dependent launch starts a call's later kernels early. So every kernel calls this
-// before it touches what they write: it waits for the one before, and lets the next one start.
+// Programmatic dependent launch starts an attention kernel early, even behind one of the caller's.
+// So each calls this before it touches a tensor: it waits for the one before, and lets the next
+// start.
 FAB_DEVICE void await_previous_kernel()
 {
 #if __CUDA_ARCH__ >= 900
