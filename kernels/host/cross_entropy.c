@@ -1,5 +1,6 @@
 /* fabattn_loss.h: check, launch. */
 #include "host/device.h"
+#include "host/params.h"
 
 #include "abi/loss.h"
 
@@ -7,20 +8,11 @@
 
 enum { MAX_CLASSES = 1 << 30 };
 
-#define REQUIRE(condition, ...)                                                                    \
-    do {                                                                                           \
-        if (!(condition))                                                                          \
-            return FAB_FAIL(INVALID, __VA_ARGS__);                                                 \
-    } while (0)
-
 static fabattn_status read_params(fabattn_loss_params *p, const fabattn_loss_params *given)
 {
     REQUIRE(given && given->size >= sizeof *p,
             "params is NULL or too small; start from FABATTN_LOSS_PARAMS_INIT");
-    for (size_t i = sizeof *p; i < given->size; i++)
-        REQUIRE(((const unsigned char *)given)[i] == 0,
-                "params sets a field newer than this library (%s); rebuild the bundle",
-                FABATTN_VERSION);
+    FAB_TRY(fab_check_newer_fields(given, given->size, sizeof *p));
     *p = *given;
     if (p->total_classes == 0)
         p->total_classes = p->classes;

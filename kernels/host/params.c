@@ -13,21 +13,21 @@
 
 enum { MAX_LATENT_HEAD_DIM = 64 };
 
-#define REQUIRE(condition, ...)                                                                    \
-    do {                                                                                           \
-        if (!(condition))                                                                          \
-            return FAB_FAIL(INVALID, __VA_ARGS__);                                                 \
-    } while (0)
+fabattn_status fab_check_newer_fields(const void *given, size_t size, size_t known)
+{
+    for (size_t i = known; i < size; i++)
+        REQUIRE(((const unsigned char *)given)[i] == 0,
+                "params sets a field newer than this library (%s); rebuild the bundle",
+                FABATTN_VERSION);
+    return FABATTN_OK;
+}
 
 static fabattn_status copy_versioned(fabattn_params *p, const fabattn_params *given)
 {
     REQUIRE(given, "params is NULL");
     REQUIRE(given->size >= FIRST_SIZE, "params.size is %u; start from FABATTN_PARAMS_INIT",
             (unsigned)given->size);
-    for (size_t i = sizeof *p; i < given->size; i++)
-        REQUIRE(((const unsigned char *)given)[i] == 0,
-                "params sets a field newer than this library (%s); rebuild the bundle",
-                FABATTN_VERSION);
+    FAB_TRY(fab_check_newer_fields(given, given->size, sizeof *p));
     memset(p, 0, sizeof *p);
     memcpy(p, given, given->size < sizeof *p ? given->size : sizeof *p);
     return FABATTN_OK;

@@ -7,6 +7,16 @@
 #include "abi/args.h"
 
 #include <stdbool.h>
+#include <stddef.h>
+
+#define REQUIRE(condition, ...)                                                                    \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return FAB_FAIL(INVALID, __VA_ARGS__);                                                 \
+    } while (0)
+
+/* A struct from a newer header is taken if all that lies past its first `known` bytes is zero. */
+fabattn_status fab_check_newer_fields(const void *given, size_t size, size_t known);
 
 /* Checks the sizes and options of `given`, which may come from an older or newer header. */
 fabattn_status fab_params_read(fabattn_params *p, const fabattn_params *given, fabattn_pass pass);

@@ -115,14 +115,13 @@ static bool is_wanted(const struct manifest *manifest, const struct image *image
 
 static void add_variant(struct library *library, struct image image)
 {
-    static const char *const dtypes[] = {"fp16", "bf16", "fp8"};
     for (size_t i = 0; i < library->targets.len; i++) {
         image.target = &library->targets.items[i];
         if (!family_serves(image.family, image.target) ||
             fab_shared_bytes(image.variant->shape) > image.target->shared_bytes)
             continue;
-        for (size_t j = 0; j < ARRAY_LEN(dtypes); j++) {
-            image.dtype = dtypes[j];
+        for (const char *const *dtype = manifest_dtypes; *dtype; dtype++) {
+            image.dtype = *dtype;
             if (is_wanted(library->manifest, &image))
                 add_image(library, &image);
         }

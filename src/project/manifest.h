@@ -10,6 +10,9 @@
 
 enum { MANIFEST_SCHEMA = 1, HEAD_DIM_MAX = 512 };
 
+/* In their normal order; ends with NULL. */
+extern const char *const manifest_dtypes[];
+
 #define FROM_CONDA_FORGE "conda-forge"
 #define FROM_NVIDIA "nvidia"
 #define FROM_SYSTEM "system"

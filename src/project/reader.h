@@ -58,7 +58,5 @@ extern const struct key manifest_keys[], python_keys[], model_keys[];
 /* An entry of "models" may be just its "repo". */
 value_reader model_read_repo;
 void model_finish(struct reader *r);
-/* In their normal order; ends with NULL. */
-extern const char *const manifest_dtypes[];
 
 #endif

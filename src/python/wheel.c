@@ -58,8 +58,7 @@ static char *wheel_tag(struct arena *arena, const struct wheel *wheel)
                       version_part(wheel->glibc, 1), wheel->cpu);
 }
 
-/* "0sm80_sm90_bf16_d64_d128": the GPUs, and any choice among the kernels. It must start with a
- * digit.
+/* "0sm80_sm90_bf16_d64_d128": the GPUs, and any choice among the kernels. It starts with a digit.
  */
 static char *build_tag(struct arena *arena, const struct manifest *manifest)
 {

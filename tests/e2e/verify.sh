@@ -20,14 +20,19 @@ test_finds_its_bundle_when_started_through_the_loader() {
     expect 0 "$(readelf -p .interp b/bin/fabuild | grep -o '/.*')" b/bin/fabuild verify --no-gpu
 }
 
-test_each_kind_of_wrong_kernel_fails() {
-    slow
-    bundle
+# Reads lines of a fault, the kernel that has it, and what verify must say.
+each_fault_fails() {
     local fault kernel text
     while read -r fault kernel text; do
         STANDIN_ONLY="$kernel bf16" STANDIN_FAULT=$fault expect 1 b/bin/fabuild verify
         has "$ERR" "standin_${kernel}_general_24 bf16" "$text"
-    done <<'EOF'
+    done
+}
+
+test_each_kind_of_wrong_kernel_fails() {
+    slow
+    bundle
+    each_fault_fails <<'EOF'
 row        fwd out is wrong in 2 of 406 rows: sequence 0, row 200
 nan        fwd column 5 is nan
 unwritten  fwd row 202, head 0, column 0 is -nan
@@ -83,11 +88,7 @@ EOF
 test_each_fault_with_a_bias_or_a_mask_fails() {
     slow
     bundle
-    local fault kernel text
-    while read -r fault kernel text; do
-        STANDIN_ONLY="$kernel bf16" STANDIN_FAULT=$fault expect 1 b/bin/fabuild verify
-        has "$ERR" "standin_${kernel}_general_24 bf16" "$text"
-    done <<'EOF'
+    each_fault_fails <<'EOF'
 bias-scaled fwd "bias", head dim 24: out is wrong
 bias-lowest fwd "bias that hides keys", head dim 24: out is wrong
 dbias-set   bwd "bias", head dim 24: dbias is wrong

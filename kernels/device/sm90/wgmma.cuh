@@ -74,7 +74,7 @@ struct Wgmma;
 
 // In an FP8 unit, the products along rows are those of e4m3, two to an element.
 #define FAB_ELEMENTS "k16.f32." FAB_PTX_TYPE "." FAB_PTX_TYPE
-#define FAB_E4M3 "k32.f32.e4m3.e4m3"
+#define FAB_FP8S "k32.f32.e4m3.e4m3"
 #define FAB_WGMMA_ASM(N, ADD, TYPES, TAIL, ...)                                                    \
     asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #ADD ", 0;"                                \
                  "  wgmma.mma_async.sync.aligned.m64n" #N TYPES " {" FAB_NAMES_##N "}, " TAIL "; }"\
@@ -88,7 +88,7 @@ struct Wgmma;
         static FAB_DEVICE void issue(Fragment<N> &d, uint64_t a, uint64_t b, int add)              \
         {                                                                                          \
             if constexpr (IS_FP8 && B_MAJOR == Major::K)                                           \
-                FAB_WGMMA_ASM(N, ADD, FAB_E4M3, "%" #A0 ", %" #B ", add, 1, 1", "l"(a));           \
+                FAB_WGMMA_ASM(N, ADD, FAB_FP8S, "%" #A0 ", %" #B ", add, 1, 1", "l"(a));           \
             else                                                                                   \
                 FAB_WGMMA_ASM(N, ADD, FAB_ELEMENTS, "%" #A0 ", %" #B ", add, 1, 1, %" #A1 ", %"    \
                               #TURN_B, "l"(a), "n"(int(A_MAJOR)));                                 \
@@ -97,7 +97,7 @@ struct Wgmma;
         static FAB_DEVICE void issue(Fragment<N> &d, const element2 (&a)[4], uint64_t b, int add)  \
         {                                                                                          \
             if constexpr (IS_FP8 && B_MAJOR == Major::K)                                           \
-                FAB_WGMMA_ASM(N, ADD, FAB_E4M3, "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B   \
+                FAB_WGMMA_ASM(N, ADD, FAB_FP8S, "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B   \
                               ", add, 1, 1", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));          \
             else                                                                                   \
                 FAB_WGMMA_ASM(N, ADD, FAB_ELEMENTS, "{%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %"  \
