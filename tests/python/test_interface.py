@@ -145,6 +145,7 @@ def test_fa4_says_which_head_dims_it_serves():
 def test_signature(name):
     function = getattr(flash_attn_interface, name)
     assert positional(function) == SIGNATURES[name]
+    assert not inspect.getfullargspec(function).kwonlyargs
     if name.startswith("_"):
         assert getattr(flash_attn_interface, f"_wrapped{name}") is function
     else:
