@@ -1,9 +1,10 @@
 // The dropout pattern: a function of the two random words and (batch, head, query, key), whatever
 // the tile sizes, so that both passes and every variant agree.
 //
-// One call of Philox2x32-10 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3") gives a
-// byte for each of the eight entries that a thread holds of an aligned 16 x 16 block. Its key is
-// fixed, and so costs no register; the random words choose where each head's counters start.
+// One call of Philox2x32-7 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3"; they know
+// of no flaw from six rounds) gives a byte for each of the eight entries that a thread holds of an
+// aligned 16 x 16 block. Its key is fixed, and so costs no register; the random words choose where
+// each head's counters start.
 //
 // Seven bits of a byte are a draw. Adding keep_addend carries into the eighth if the entry is kept,
 // for four entries at once. That would round the rate to 1/128, so a share of the calls,
@@ -119,7 +120,7 @@ class Dropout
     }
 
   private:
-    static constexpr int ROUNDS = 10;
+    static constexpr int ROUNDS = 7;
 
     uint2 origin;
 
