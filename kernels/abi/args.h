@@ -108,6 +108,7 @@ struct fab_args {
     fabattn_params p;
     struct fab_schedule query_tiles; /* of the forward kernel, or of `prepare` and `finish` */
     struct fab_schedule key_tiles;   /* of the backward kernel */
+    struct fab_schedule even_tiles;  /* if it has lanes, query_tiles for lengths that are alike */
     struct fab_split split;
     int32_t backward;
     int32_t tile_m, tile_n; /* of the attention kernel */

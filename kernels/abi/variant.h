@@ -64,6 +64,7 @@ enum {
     FAB_PLAIN = FAB_SOFTCAP | FABATTN_FEATURE_CACHE,
     FAB_PAGED = FAB_PLAIN | FABATTN_FEATURE_PAGED,
     FAB_SERVING = FAB_PAGED | FABATTN_FEATURE_SPLIT | FABATTN_FEATURE_CHUNK,
+    FAB_UNPAGED = FAB_SERVING & ~FABATTN_FEATURE_PAGED,
     FAB_LATENT = FAB_SERVING | FABATTN_FEATURE_LATENT,
     FAB_TRAINING = FAB_SOFTCAP | FAB_DROPOUT | FAB_BIAS | FABATTN_FEATURE_ALIBI,
     FAB_ALL = FAB_TRAINING | FAB_SERVING
@@ -71,12 +72,13 @@ enum {
 
 /* The `options` column. */
 enum {
-    FAB_HOLD = 1 << 0,      /* the tile's own Q, or K and V, stay in registers */
+    FAB_HOLD = 1 << 0,      /* the tile's own Q, or what fits of K and V, stays in registers */
     FAB_PING_PONG = 1 << 1, /* warpgroups take turns at the tensor cores */
     FAB_WHOLE_DQ = 1 << 2,  /* warpgroups take turns at all the columns of dQ */
     FAB_ROUNDED_P = 1 << 3, /* in bf16, dS is made from P as it is rounded for dV */
     FAB_LATE_DP = 1 << 4,   /* in both dtypes, and dP waits for P, which saves registers */
-    FAB_DECODES = 1 << 5    /* taken only if one tile holds all of a KV head's queries */
+    FAB_DECODES = 1 << 5,   /* taken only if one tile holds all of a KV head's queries */
+    FAB_LEAN = 1 << 6       /* for SM 9.0, ptxas spends no more registers than it must */
 };
 
 /* As `speed`: the row runs only when it is named. */
@@ -90,6 +92,9 @@ enum {
     FAB_STAGED_STATS_BYTES = 8,        /* what device/sm80/backward.cu copies of those */
     FAB_TASK_BYTES = 128,              /* and its Task */
     FAB_PERSISTENT_BYTES = 227 * 1024, /* all the shared memory that a block can have */
+    /* Two blocks of this size fit an A100 or an H100, and a third does not. The planner cuts keys
+     * for two, and a third that the registers happen to allow would leave a short last wave. */
+    FAB_PAIRED_BYTES = 76 * 1024,
 };
 
 /* One row, less its name. */
@@ -121,8 +126,10 @@ FAB_CONSTEXPR int fab_shared_bytes(struct fab_shape s)
 
     if (fab_family_has(s.family, FAB_PERSISTENT))
         return FAB_PERSISTENT_BYTES;
-    if (s.source == FAB_SOURCE_forward)
-        return queries + s.stages * 2 * keys;
+    if (s.source == FAB_SOURCE_forward) {
+        const int bytes = queries + s.stages * 2 * keys;
+        return (s.options & FAB_DECODES) && bytes < FAB_PAIRED_BYTES ? FAB_PAIRED_BYTES : bytes;
+    }
     if (s.source == FAB_SOURCE_backward)
         return 2 * (keys + scores) + s.stages * (2 * queries + FAB_STAGED_STATS_BYTES * s.tile_m) +
                FAB_TASK_BYTES;

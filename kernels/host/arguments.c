@@ -72,6 +72,7 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         .p = *p,
         .query_tiles = plan->query_tiles,
         .key_tiles = plan->key_tiles,
+        .even_tiles = plan->even_tiles,
         .split = plan->split,
         .backward = pass == FABATTN_BACKWARD,
         .tile_m = shape->tile_m,

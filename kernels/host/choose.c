@@ -10,6 +10,8 @@ enum {
     /* A plain kernel's tile, roughly, and the keys that make idle SMs cost more than a split. */
     PLAIN_ROWS = 128,
     LONG_KEYS = 2048,
+    FEW_KEYS = 512,
+    SMALLEST_TILE_HEAD_DIM = 64,
     /* Queries to a KV head that repay a pass over V, and that fill the tiles of one head. */
     MANY_QUERIES = 1024,
     /* What a tile's start and end cost, in rows of the other side. */
@@ -69,7 +71,18 @@ static bool wants_split(const fabattn_params *p, const struct fab_gpu *gpu)
  * hide its start and end. */
 static bool has_small_tiles(const fabattn_params *p)
 {
-    return packed_rows(p) <= (p->seqlen_k <= PLAIN_ROWS ? DECODE_ROWS : DECODE_ROWS / 2);
+    const int most_rows = p->seqlen_k <= PLAIN_ROWS ? DECODE_ROWS
+                          : p->seqlen_k <= FEW_KEYS ? DECODE_ROWS / 2
+                                                    : FAB_WARP_ROWS;
+    return packed_rows(p) <= most_rows;
+}
+
+/* Short sequences with no heads to pack and no keys to split. From head dim 72, a general kernel
+ * has no smaller tile for them than a plain one. */
+static bool gains_nothing_by_split(const fabattn_params *p)
+{
+    return p->heads == p->kv_heads && p->seqlen_q > DECODE_QUERIES && p->seqlen_k <= PLAIN_ROWS &&
+           p->head_dim > SMALLEST_TILE_HEAD_DIM;
 }
 
 /* What a row must have, and must not. */
@@ -139,17 +152,22 @@ static double cost(const struct fab_shape *shape, const fabattn_params *p,
     const int tile = forward ? shape->tile_m : shape->tile_n;
     const int step = forward ? shape->tile_n : shape->tile_m;
     const double own = forward ? queries : keys;
+    /* A forward warpgroup skips what it does not see, which saves about half of its time. */
+    const int unit = forward && fab_family_has(shape->family, FAB_TMA) ? FAB_WARPGROUP_ROWS : tile;
+    const double busy =
+        forward ? (own + covered(p, fab_query_rows(p), p->seqlen_q, unit)) / 2 / own : 1;
     double walked = forward ? keys : queries;
     if (fab_banded(p)) {
-        const int64_t grain = fab_common_divisor(tile, step);
+        const int64_t grain = fab_common_divisor(unit, step);
         const int64_t window =
             fab_ceil_div(p->window_left, grain) + fab_ceil_div(p->window_right, grain);
-        const double edges = (double)(tile + step - grain);
+        const double edges = (double)fab_min(tile + step - fab_common_divisor(tile, step),
+                                             (tile + unit) / 2 + step - grain);
         const double triangle = walked - fmin(own, walked) / 2 + edges / 2;
         walked = fmin(fmin(walked, triangle), (double)(window * grain) + edges);
     }
     const double waves = own / tile * p->batch * p->heads / gpu->multiprocessors;
-    return (fab_banded(p) ? fmax(waves, 1) : ceil(waves)) * tile * (walked + TILE_OVERHEAD) /
+    return (fab_banded(p) ? fmax(waves, 1) : ceil(waves)) * busy * tile * (walked + TILE_OVERHEAD) /
            shape->speed;
 }
 
@@ -216,7 +234,7 @@ static fabattn_status check_built(const fabattn_params *p, const struct fab_gpu 
                    ? FABATTN_OK
                    : FAB_FAIL(NOT_BUILT,
                               "the kernel for qv was left out of this build; it needs SM 9.0 as a "
-                              "target, CUDA 12, the serving kernels and 512 in "
+                              "target, CUDA 12.4, the serving kernels and 512 in "
                               "\"kernels.head_dims\"");
     for (size_t i = 0; i < FAB_VARIANT_COUNT; i++) {
         const struct fab_shape *shape = &fab_variants[i].shape;
@@ -237,9 +255,9 @@ fabattn_status fab_choose(enum fab_variant_id *chosen, const fabattn_params *p, 
 {
     FAB_TRY(check_built(p, gpu));
     const unsigned needed = needed_features(p, pass);
+    const unsigned split = gains_nothing_by_split(p) ? 0 : FABATTN_FEATURE_SPLIT;
     if (pass == FABATTN_FORWARD && wants_split(p, gpu) &&
-        find(chosen, p, gpu,
-             (struct demand){pass, needed | FABATTN_FEATURE_SPLIT, has_small_tiles(p), false}))
+        find(chosen, p, gpu, (struct demand){pass, needed | split, has_small_tiles(p), false}))
         return FABATTN_OK;
     if (find(chosen, p, gpu, (struct demand){pass, needed, false, budget == FAB_LEAST_WORKSPACE}))
         return FABATTN_OK;

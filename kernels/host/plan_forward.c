@@ -7,8 +7,11 @@
 enum { TILE_OVERHEAD = 3, COMBINE_OVERHEAD = 3 };
 
 /* Bytes of K and V that one block reads in a few times what the scheduler's kernels take. Parts up
- * to this long are not worth balancing. */
-enum { SHORT_PART = 1 << 19 };
+ * to this long, in up to so many waves, are not worth balancing. */
+enum { SHORT_PART = 1 << 19, SHORT_WAVES = 3 };
+
+/* Sequences whose lengths every block may compare (see lengths_are_even). */
+enum { MOST_COMPARED = 512 };
 
 static int64_t key_bytes(const fabattn_params *p, int64_t keys)
 {
@@ -19,6 +22,12 @@ static int64_t key_bytes(const fabattn_params *p, int64_t keys)
 static int64_t most_blocks(const fabattn_params *p, const struct fab_shape *shape)
 {
     return fab_ceil_div(fab_min(p->seqlen_k, (int64_t)p->window_left + p->seqlen_q), shape->tile_n);
+}
+
+/* Any beyond the blocks would be empty, and take workspace all the same. */
+static int asked_parts(const fabattn_params *p, const struct fab_shape *shape)
+{
+    return (int)fab_max(fab_min(p->num_splits, most_blocks(p, shape)), 1);
 }
 
 /* The parts that finish soonest, counting whole waves of tiles. */
@@ -89,12 +98,13 @@ static fabattn_status plan_listed(struct fab_plan *plan, const fabattn_params *p
     struct fab_split *split = &plan->split;
     int64_t slots = p->cu_seqlens_q ? fab_varlen_slots(p, p->total_q, tiles->tile_rows)
                                     : p->batch * fab_ceil_div(p->seqlen_q, tiles->tile_rows);
-    if (p->num_splits > 1) {
-        FAB_TRY(fab_check_count(fab_query_rows(p) * p->num_splits));
-        split->least_parts = split->most_parts = p->num_splits;
-        split->room = (int)fab_query_rows(p) * p->num_splits;
+    const int asked = asked_parts(p, shape);
+    if (asked > 1) {
+        FAB_TRY(fab_check_count(fab_query_rows(p) * asked));
+        split->least_parts = split->most_parts = asked;
+        split->room = (int)fab_query_rows(p) * asked;
         split->workers = 1;
-        slots *= p->num_splits;
+        slots *= asked;
     } else if (p->num_splits == 0 && (shape->features & FABATTN_FEATURE_SPLIT) &&
                (fab_serving(p) || slots * tiles->heads < gpu->multiprocessors)) {
         slots += let_scheduler_cut(plan, p, most_blocks(p, shape), fab_workers(shape, gpu));
@@ -107,11 +117,33 @@ static fabattn_status plan_listed(struct fab_plan *plan, const fabattn_params *p
     return fab_schedule_make(tiles, 1, slots);
 }
 
+/* The scheduler's list, and beside it `parts` for lengths that turn out alike. That needs a step of
+ * decoding in which only seqused_k varies, since the setup kernel then does nothing: it does not
+ * even clear the counter of persistent blocks. */
+static fabattn_status plan_ragged(struct fab_plan *plan, const fabattn_params *p,
+                                  const struct fab_shape *shape, const struct fab_gpu *gpu,
+                                  int parts)
+{
+    struct fab_plan even = *plan;
+    FAB_TRY(plan_even(&even, p, parts));
+    FAB_TRY(plan_listed(plan, p, shape, gpu));
+    const bool counts = fab_family_has(shape->family, FAB_PERSISTENT) &&
+                        even.query_tiles.lanes > gpu->multiprocessors;
+    if (counts || even.query_tiles.slots > 1 || p->batch > MOST_COMPARED || p->dropout_p > 0 ||
+        p->cu_seqlens_k || p->leftpad_k || p->seqused_q)
+        return FABATTN_OK;
+    plan->even_tiles = even.query_tiles;
+    plan->even_tiles.section = plan->even_tiles.last_section = even.query_tiles.lanes;
+    plan->split.room = (int)fab_max(plan->split.room, even.split.room);
+    plan->most_parts = (int)fab_max(plan->most_parts, parts);
+    return FABATTN_OK;
+}
+
 static fabattn_status plan_tiles(struct fab_plan *plan, const fabattn_params *p,
                                  const struct fab_shape *shape, const struct fab_gpu *gpu,
                                  enum fab_budget budget)
 {
-    const int asked = (int)fab_max(p->num_splits, 1);
+    const int asked = asked_parts(p, shape);
     if (fab_query_rows(p) == 0)
         return plan_even(plan, p, 1);
     if (budget == FAB_LEAST_WORKSPACE)
@@ -127,9 +159,13 @@ static fabattn_status plan_tiles(struct fab_plan *plan, const fabattn_params *p,
     const int parts = even_parts(count, blocks, fab_workers(shape, gpu));
     const bool ragged =
         p->batch > 1 && (p->cu_seqlens_k || p->seqused_k || p->leftpad_k || p->seqused_q);
-    return ragged && key_bytes(p, blocks * shape->tile_n) / parts > SHORT_PART
-               ? plan_listed(plan, p, shape, gpu)
-               : plan_even(plan, p, parts);
+    const int64_t short_parts = fab_ceil_div(key_bytes(p, blocks * shape->tile_n), SHORT_PART);
+    if (!ragged || short_parts <= parts)
+        return plan_even(plan, p, parts);
+    if (!fab_family_has(shape->family, FAB_PERSISTENT) && short_parts <= FABATTN_MAX_SPLITS &&
+        count * short_parts <= SHORT_WAVES * fab_workers(shape, gpu))
+        return plan_even(plan, p, (int)short_parts);
+    return plan_ragged(plan, p, shape, gpu, parts);
 }
 
 fabattn_status fab_plan_forward(struct fab_plan *plan, const fabattn_params *p,

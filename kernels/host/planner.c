@@ -23,7 +23,9 @@ fabattn_status fab_plan_make(struct fab_plan *plan, const fabattn_params *p, fab
     FAB_TRY(fab_plan_mask(plan, p, pass));
 
     if (!fab_empty(p))
-        plan->blocks = fab_schedule_tiles(forward ? &plan->query_tiles : &plan->key_tiles);
+        plan->blocks =
+            (int)fab_max(fab_schedule_tiles(forward ? &plan->query_tiles : &plan->key_tiles),
+                         fab_schedule_tiles(&plan->even_tiles));
     if (fab_family_has(fab_variants[plan->variant].shape.family, FAB_PERSISTENT))
         plan->blocks = (int)fab_min(plan->blocks, gpu->multiprocessors);
     plan->workspace_bytes = region_offset(plan, FAB_REGION_COUNT);

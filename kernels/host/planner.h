@@ -33,7 +33,7 @@ enum fab_budget { FAB_FASTEST, FAB_LEAST_WORKSPACE };
 struct fab_plan {
     enum fab_variant_id variant;
     /* As in fab_args, but for the addresses. */
-    struct fab_schedule query_tiles, key_tiles;
+    struct fab_schedule query_tiles, key_tiles, even_tiles;
     struct fab_split split;
     struct fab_query_space dq;
     struct fab_mask_space mask;

@@ -126,7 +126,7 @@ typedef struct fabattn_params {
     float dropout_p; /* in [0, 1) */
 
     /* Split-KV, forward only: parts to cut the keys into, up to FABATTN_MAX_SPLITS, so that a few
-     * queries fill the GPU. 0 chooses. */
+     * queries fill the GPU. 0 chooses. There are never more parts than blocks of keys. */
     int32_t num_splits;
 
     /* KV cache; of these, only seqused_k has a backward pass. Sequence b's keys are its rows from

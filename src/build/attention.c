@@ -8,6 +8,8 @@
 
 #define VARIANTS_FILE "kernels/variants.def"
 
+enum { HOPPER_SM = 90 };
+
 /* What every unit of the library is given; the table of variants comes first. */
 static const char *const interface_paths[] = {VARIANTS_FILE, "kernels/families.def", "kernels/abi",
                                               "kernels/include"};
@@ -89,6 +91,11 @@ static void add_image(struct library *library, const struct image *image)
                "-Ikernels", "-Ikernels/include",
                str_format(arena, "-DFAB_VARIANT=%s", variant->name),
                str_format(arena, "-DFAB_DTYPE=%s", image->dtype), source, "-o", unit.output);
+    /* Where registers are short, this spills less, and halves the time that ptxas 12 takes. */
+    if ((variant->shape.options & FAB_LEAN) && image->target->sm == HOPPER_SM)
+        strvec_add(arena, &unit.args, "-Xptxas", "--register-usage-level=3");
+    /* nvcc includes <cmath> unasked. Its special functions are a quarter of what a unit parses. */
+    strvec_add(arena, &unit.args, "-D_GLIBCXX_BITS_SPECFUN_H");
     /* Symbols with internal linkage are named after a hash of the source's absolute path. */
     strvec_add(arena, &unit.args, "-Xcicc", str_format(arena, "--orig_src_path_name,%s", source));
     embed(library, image, plan_add(library->plan, unit));
@@ -133,10 +140,9 @@ static void warn_of_missing_family(const struct library *library, const struct f
     for (size_t i = 0; i < library->targets.len; i++) {
         int sm = library->targets.items[i].sm;
         if (family_serves(family, &library->targets.items[i]))
-            log_warn("CUDA %s has no sm_%d%s, so SM %d.%d gets the slower SM 8.0 kernels; its own "
-                     "need CUDA %s or newer",
-                     library->manifest->toolchain.cuda, sm, family->suffix, sm / 10, sm % 10,
-                     family->first_cuda);
+            log_warn("with CUDA %s, SM %d.%d gets the slower SM 8.0 kernels; for its own, set "
+                     "\"toolchain.cuda\" to \"%s\" or newer",
+                     library->manifest->toolchain.cuda, sm / 10, sm % 10, family->first_cuda);
     }
 }
 

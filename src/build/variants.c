@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-/* A row starts with three words and seven numbers. The rest is for the kernels and the planner. */
+/* A row starts with three words and seven numbers. The rest is for the kernels and the planner,
+ * but for two options. */
 enum { WORDS = 3, NUMBERS = 7, NUMBER_LIMIT = 1024 };
 
 const struct family families[FAB_FAMILY_COUNT] = {
@@ -49,7 +50,7 @@ static bool parse_row(struct arena *arena, const char *line, struct variant *out
     const char *inside = str_after(line, "VARIANT(");
     if (!inside || !str_ends(inside, ")"))
         return false;
-    struct strvec cells = str_split(arena, inside, ", \t)");
+    struct strvec cells = str_split(arena, inside, ", \t)|");
     if (cells.len < WORDS + NUMBERS)
         return false;
     *out =
@@ -64,6 +65,8 @@ static bool parse_row(struct arena *arena, const char *line, struct variant *out
             return false;
         *numbers[i] = (int)number;
     }
+    shape->options = (strvec_has(&cells, "FAB_DECODES") ? FAB_DECODES : 0) |
+                     (strvec_has(&cells, "FAB_LEAN") ? FAB_LEAN : 0);
     while (shape->family < FAB_FAMILY_COUNT &&
            !str_eq(families[shape->family].name, cells.items[1]))
         shape->family++;

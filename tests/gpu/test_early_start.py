@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import calls
+from flash_attn import flash_attn_with_kvcache
 
 triton = pytest.importorskip("triton", minversion="3.4")
 tl = triton.language
@@ -41,3 +42,15 @@ def test_an_input_that_is_still_being_written(entry, randn):
     for name in calls.tensor_names(arguments):
         if arguments[name].is_cuda:
             calls.assert_close(calls.effects(entry, arguments, {name: written_late}), wanted)
+
+
+@pytest.mark.parametrize("queries", [1, 12])
+@pytest.mark.parametrize("used", [[900] * 4, [900, 20, 3000, 900]], ids=["alike", "ragged"])
+def test_lengths_that_are_compared_before_the_scheduler_ends(used, queries, randn, device):
+    q, k, v = randn(4, queries, 8, 128), *randn(2, 1, 256, 2, 128)
+    table = torch.zeros(4, 2048, dtype=torch.int32, device=device)
+    tensors = {"q": q, "k_cache": k, "v_cache": v, "cache_seqlens": table.new_tensor(used)}
+    wanted = flash_attn_with_kvcache(**tensors, block_table=table)
+    for name, tensor in tensors.items():
+        late = {**tensors, name: written_late(tensor)}
+        assert torch.equal(flash_attn_with_kvcache(**late, block_table=table), wanted), name

@@ -91,6 +91,25 @@ def test_scores_that_drift_far_from_zero(first, last, dtype, randn, device):
     reference.assert_accurate(results, q, k, v, dout)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("head_dim", [64, 128, 256, 512])
+def test_a_score_that_leaps_in_some_rows(head_dim, dtype, randn, device):
+    """A key in a later block leaps in every third row, by a little or past fp32's exponents.
+
+    The other rows leap by just too little to move their reference, and must keep their bits.
+    """
+    q, k, v = randn(3, 1, 1000, 2, head_dim, dtype=dtype)
+    q[..., 0], k[..., 0], k[:, 300] = 9.5, 0, 0
+    k[:, 300, :, 0] = head_dim**0.5
+    calm = flash_attn_func(q, k, v)
+    leaps = torch.tensor([11, 13, 15, 30, 87, 89, 95, 400, 2000], device=device)
+    q[0, ::3, :, 0] = leaps.repeat(38)[:334, None].to(dtype)
+    out = flash_attn_func(q, k, v)
+    reference.assert_accurate({"out": out}, q, k, v, v)
+    others = torch.arange(1000, device=device) % 3 > 0
+    assert torch.equal(out[:, others], calm[:, others])
+
+
 @both_paths
 def test_backward_a_chunk_of_keys_at_a_time(randn):
     """As ring attention does it: each call gets the `out` and `lse` of all the keys."""

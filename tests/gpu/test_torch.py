@@ -75,19 +75,27 @@ def test_a_cuda_graph_decodes_as_the_cache_grows(randn, device):
 
 @pytest.mark.usefixtures("_both_paths")
 @pytest.mark.parametrize("queries", [1, 12])
-def test_a_cuda_graph_follows_changing_lengths_and_pages(queries, randn, device):
-    """The scheduler cuts no sequence, then one, then some."""
-    q, caches = randn(4, queries, 8, 128), randn(2, 4 * 512, 16, 2, 128)
+@pytest.mark.parametrize("head_dim", [64, 128])
+def test_a_cuda_graph_follows_changing_lengths_and_pages(head_dim, queries, randn, device):
+    """The scheduler cuts no sequence, one, or some. In between, lengths that are alike go round it.
+
+    The table has room for so many keys that the host leaves the choice to the device.
+    """
+    q, caches = randn(4, queries, 8, head_dim), randn(2, 4 * 512, 16, 2, head_dim)
     lengths = torch.full((4,), queries, dtype=torch.int32, device=device)
-    table = torch.zeros(4, 512, dtype=torch.int32, device=device)
+    table = torch.zeros(4, 2**15, dtype=torch.int32, device=device)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         out = flash_attn_with_kvcache(q, *caches, cache_seqlens=lengths, block_table=table)
-    for used in ([100] * 4, [17, 8192, 300, 1], [5000, 33, 8000, 2500]):
+    for used in (
+        [100, 20, 100, 100], [17, 8192, 300, 1], [100] * 4, [7700, 8181, 7219, 7700],
+        [7700, 7700, 7218, 7700], [5000, 33, 8000, 2500], [8192] * 4,
+    ):  # fmt: skip
         lengths.copy_(torch.tensor(used))
-        table.copy_(torch.randperm(4 * 512).view(4, 512))
+        table[:, :512] = torch.randperm(4 * 512).view(4, 512)
+        out.fill_(torch.nan)
         graph.replay()
         for b, length in enumerate(used):
-            k, v = caches[:, table[b]].flatten(1, 2)[:, None, :length].double()
+            k, v = caches[:, table[b, :512]].flatten(1, 2)[:, None, :length].double()
             assert_close([out[b]], [reference.attention(q[b : b + 1].double(), k, v)[0][0]])
 
 

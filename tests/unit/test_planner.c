@@ -254,8 +254,8 @@ START_TEST(of_rival_tiles_the_one_that_wastes_least_is_taken)
     p.batch = 256;
     p.seqlen_q = p.seqlen_k = 220;
     ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_short_d64");
-    p.seqlen_q = p.seqlen_k = 256;
-    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_window_d64");
+    p.seqlen_q = p.seqlen_k = 280;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_narrow_d64");
 }
 END_TEST
 
@@ -304,6 +304,8 @@ START_TEST(decoding_packs_a_group_and_splits_only_to_fill_the_gpu)
     ck_assert_int_ge(plan.blocks, h100.multiprocessors);
     ck_assert_int_le(plan.blocks, 2 * h100.multiprocessors);
     p.seqlen_q = 5;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_split_d128");
+    p.seqlen_k = 300;
     ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm80_forward_general_d128");
 
     p = decoding(32, 1024);
@@ -312,6 +314,31 @@ START_TEST(decoding_packs_a_group_and_splits_only_to_fill_the_gpu)
     p.num_splits = 5;
     choice(&p, FABATTN_FORWARD);
     ck_assert_int_eq(plan.most_parts, 5);
+    p.num_splits = FABATTN_MAX_SPLITS;
+    choice(&p, FABATTN_FORWARD);
+    ck_assert_int_eq(plan.most_parts, p.seqlen_k / fab_variants[plan.variant].shape.tile_n);
+}
+END_TEST
+
+START_TEST(a_step_of_decoding_also_has_tiles_for_lengths_that_are_alike)
+{
+    const struct fab_gpu *gpus[] = {&a100, &h100};
+    for (int i = 0; i < 40; i++) {
+        use(gpus[i % 2]);
+        fabattn_params p = decoding(2 + i / 2, 131072);
+        choice(&p, FABATTN_FORWARD);
+        const struct fab_schedule even = plan.even_tiles;
+        ck_assert_int_eq(even.lanes, (int64_t)p.batch * p.kv_heads * even.parts);
+        ck_assert_int_ge(plan.blocks, even.lanes);
+        ck_assert_int_ge(plan.split.room, even.parts > 1 ? p.batch * even.parts : 0);
+        p.leftpad_k = on_device;
+        choice(&p, FABATTN_FORWARD);
+        ck_assert_int_eq(plan.even_tiles.lanes, 0);
+    }
+    fabattn_params p = decoding(64, 131072);
+    p.seqlen_q = 16;
+    assert_has(choice(&p, FABATTN_FORWARD), "sm90_");
+    ck_assert_int_eq(plan.even_tiles.lanes, 0);
 }
 END_TEST
 
@@ -505,6 +532,7 @@ UNIT_TESTS(a_cubin_serves_its_major_sm_upwards, ptx_is_the_last_resort_and_the_n
            persistent_blocks_draw_even_equal_tiles_from_a_counter,
            a_forward_pass_can_do_without_a_workspace, a_kernel_too_big_for_the_gpu_is_passed_over,
            decoding_packs_a_group_and_splits_only_to_fill_the_gpu,
+           a_step_of_decoding_also_has_tiles_for_lengths_that_are_alike,
            long_keys_of_unknown_lengths_are_cut_on_the_device,
            what_was_left_out_names_the_manifest_key,
            fp8_and_latent_attention_run_forward_on_hopper_alone, bad_parameters_are_named,

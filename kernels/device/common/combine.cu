@@ -40,11 +40,10 @@ struct Mean {
 };
 
 // Without a list, every query has every part.
-FAB_DEVICE fab_slot cut_query(const fab_args &a, int index)
+FAB_DEVICE fab_slot cut_query(const fab_args &a, const fab_slot_list *merges, int parts, int index)
 {
-    if (a.split.merges)
-        return a.split.merges->slots[index];
-    const int parts = a.query_tiles.parts;
+    if (merges)
+        return merges->slots[index];
     return {index / a.p.seqlen_q, index % a.p.seqlen_q, 0, int16_t(parts), index * parts};
 }
 
@@ -82,10 +81,14 @@ FAB_DEVICE void combine(const fab_args &a, const fab_slot &query, int head, int 
 FAB_KERNEL(const __grid_constant__ fab_args a)
 {
     const unsigned across = ceil_div(a.p.head_dim_v, FAB_COMBINE_COLUMNS), heads = a.p.heads;
-    const unsigned queries = a.split.merges ? a.split.merges->count : a.p.batch * a.p.seqlen_q;
+    const bool even = lengths_are_even(a);
+    const fab_slot_list *const merges = even ? nullptr : a.split.merges;
+    const int parts = even ? a.even_tiles.parts : a.query_tiles.parts;
+    const unsigned queries = merges ? merges->count : parts > 1 ? a.p.batch * a.p.seqlen_q : 0;
     for (unsigned i = blockIdx.x * WARPS + warp_id(); i < queries * heads * across;
          i += gridDim.x * WARPS)
-        combine(a, cut_query(a, i / across / heads), i / across % heads,
+        combine(a, cut_query(a, merges, parts, i / across / heads), i / across % heads,
                 i % across * FAB_COMBINE_COLUMNS + lane_id() % TEAM_LANES * 4);
-    await_previous_kernel();
+    if (blockIdx.x == 0) // so that this kernel ends after that one
+        await_previous_kernel();
 }

@@ -66,11 +66,15 @@ struct PackedRows {
         return {query(row), query(row + count - 1) + 1};
     }
 
-    // For the fragment that starts at `row`.
+    // For the fragment that starts at `row`. Rows past the last query count as that one: with no
+    // key, they would keep the softmax on its slow path.
     FAB_DEVICE RowMask mask(int row) const
     {
         const Band band = w.sequence.band(a);
-        return {{band.span(query(row + fragment_row(0))), band.span(query(row + fragment_row(1)))}};
+        const auto kept = [&](int half) {
+            return band.span(min(query(row + fragment_row(half)), band.rows - 1));
+        };
+        return {{kept(0), kept(1)}};
     }
 
     // Writes the log-sum-exp of the fragment at `row`, or a part's softmax, and gives what

@@ -28,6 +28,8 @@ FAB_DEVICE int count_sequences(const fab_args &a)
 FAB_KERNEL(const __grid_constant__ fab_args a)
 {
     await_previous_kernel();
+    if (lengths_are_even(a))
+        return;
     if (a.tile_counter && blockIdx.x == 0 && threadIdx.x == 0)
         *a.tile_counter = 0;
     if (gridDim.x == 1 && !a.query_tiles.list) // as for most calls, before more code is fetched

@@ -100,12 +100,12 @@ FAB_DEVICE void load_left(element2 (&x)[4], Tile tile, int m, int k)
         load_matrices<true>(x, tile.template block<false>(k, m));
 }
 
-// Sixteen whole rows, as a left operand.
-template <class Tile>
-FAB_DEVICE void load_rows(PackedFragment<Tile::COLUMNS> &f, Tile tile, int row)
+// The first COLUMNS of sixteen rows, as a left operand.
+template <int COLUMNS, class Tile>
+FAB_DEVICE void load_rows(PackedFragment<COLUMNS> &f, Tile tile, int row)
 {
     FAB_UNROLL
-    for (int step = 0; step < Tile::COLUMNS / 16; step++)
+    for (int step = 0; step < COLUMNS / 16; step++)
         load_left<Major::K>(f.x[step], tile, row, 16 * step);
 }
 

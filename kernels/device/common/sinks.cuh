@@ -22,7 +22,7 @@ struct WithSink {
         const float lse = keys.lse(a.exp_scale);
         if (!a.p.sinks)
             return {keys.sum == 0 ? empty_lse(a) : lse, 1};
-        const float sink = a.p.sinks[head];
+        const float sink = a.p.sinks[unhoisted(head)]; // or CUDA 13.0 spills its 64-bit form
         if (keys.sum == 0)
             return {sink, 0};
         const float lesser = fast_exp2(-fabsf(sink - lse) * LOG2_E);

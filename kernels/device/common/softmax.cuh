@@ -3,7 +3,8 @@
 // Each row keeps a reference score and the sum of 2^((score - reference) * scale). The textbook
 // reference is the running maximum, and everything summed so far is rescaled whenever that moves.
 // Any reference near the maximum gives the same quotient, so this one moves only when it is passed
-// by more than SLACK: after the first block, almost never.
+// by more than SLACK: after the first block, almost never. Nor does it take a maximum to see that
+// it has not been passed: the weights' sum, which is needed anyway, shows it too.
 //
 // A weight's exponent is one fused score * scale - (reference * scale), which is off by the
 // rounding of the second product. Where that would show, the reference is taken from the scores
@@ -44,24 +45,135 @@ struct alignas(8) SoftmaxRow {
     FAB_DEVICE float inverse() const { return sum == 0 ? 0 : __fdividef(1, sum); }
 };
 
-// `scale` is positive, and the same in every call.
+// What some weights add to a thread's share of its two rows' sums.
+struct WeightSums {
+    float of[2] = {-0.0f, -0.0f}; // which the compiler need not add
+
+    static FAB_DEVICE WeightSums untried() { return {{INF, INF}}; }
+};
+
+// Works out a block's weights, some columns at a time.
+struct Trial {
+    float scale, offset[2];
+    WeightSums sums;
+
+    template <int FROM, int TO, int COLUMNS>
+    FAB_DEVICE void weigh(Fragment<COLUMNS> &weights, const Fragment<COLUMNS> &scores)
+    {
+        FAB_UNROLL
+        for (int i = FROM / 2; i < TO / 2; i++) {
+            float &weight = weights.x[i / 4][i % 4];
+            weight = fast_exp2(fmaf(scores.x[i / 4][i % 4], scale, -offset[i / 2 % 2]));
+            sums.of[i / 2 % 2] += weight;
+        }
+    }
+};
+
+// `scale` is positive, and the same in every call. The whole warp must call, and gets the same
+// answer. But a row's result does not depend on its neighbours: their moves give it a factor of
+// exactly 1.
 class OnlineSoftmax
 {
   public:
     // Makes a block of scores ready for `exponentiate`. If it returns true, the output so far must
-    // be multiplied by `factor`. The whole warp gets the same answer, but a row's result does not
-    // depend on its neighbours: their moves give it a factor of exactly 1.
+    // be multiplied by `factor`.
     template <int COLUMNS>
     FAB_DEVICE bool admit(Fragment<COLUMNS> &scores, float scale, float (&factor)[2])
+    {
+        float top[2];
+        find_maxima(scores, top);
+        if (!__any_sync(ALL_LANES, stirs(top[0], 0, scale) | stirs(top[1], 1, scale)))
+            return false;
+        move(scores, top, scale, factor);
+        return true;
+    }
+
+    // Turns admitted scores into weights.
+    template <int COLUMNS>
+    FAB_DEVICE void exponentiate(Fragment<COLUMNS> &scores, float scale)
+    {
+        Trial sure = {scale, {offset_of(0, scale), offset_of(1, scale)}};
+        sure.weigh<0, COLUMNS>(scores, scores);
+        add(sure.sums); // in the order of `accept`, or a neighbour's refusal would change its bits
+    }
+
+    // The way without a maximum, for a kernel that has the registers to keep its scores: it tries
+    // the reference that it has...
+    FAB_DEVICE Trial trial(float scale) const
+    {
+        Trial trial = {scale, {rows[0].reference * scale, rows[1].reference * scale}};
+        // Here, and not once the scores have come.
+        asm volatile("" : "+f"(trial.offset[0]), "+f"(trial.offset[1]));
+        return trial;
+    }
+
+    // ...and the block's sums show whether that was near enough.
+    FAB_DEVICE bool accept(WeightSums sums, float scale)
+    {
+        if (__any_sync(ALL_LANES, refuses(sums.of[0], 0, scale) | refuses(sums.of[1], 1, scale)))
+            return false;
+        add(sums);
+        return true;
+    }
+
+    // If not, this stands for `admit`.
+    template <int COLUMNS>
+    FAB_DEVICE void admit_refused(Fragment<COLUMNS> &scores, WeightSums sums, float scale,
+                                  float (&factor)[2])
+    {
+        float top[2];
+        find_maxima(scores, top);
+        FAB_UNROLL
+        for (int half = 0; half < 2; half++)
+            top[half] = refuses(sums.of[half], half, scale) ? top[half] : -INF;
+        move(scores, top, scale, factor);
+    }
+
+    // To join those of several sets of keys, a new one is raised to each, and then adds each. That
+    // gives the factor of the other's output.
+    FAB_DEVICE void raise_to(const OnlineSoftmax &other)
+    {
+        for (int half = 0; half < 2; half++)
+            rows[half].reference = fmaxf(rows[half].reference, other.rows[half].reference);
+    }
+
+    FAB_DEVICE void add(const OnlineSoftmax &other, float scale, float (&factor)[2])
+    {
+        for (int half = 0; half < 2; half++) {
+            factor[half] = other.rows[half].factor_to(rows[half].reference, scale);
+            rows[half].sum += other.rows[half].sum * factor[half];
+        }
+    }
+
+    FAB_DEVICE SoftmaxRow total(int half) const
+    {
+        return {rows[half].reference, quad_sum(rows[half].sum)};
+    }
+
+  private:
+    // A thread has up to 32 weights of a row, so a sum past MOST_SUM has one past 2^SLACK. Both are
+    // inside fp16's range.
+    static constexpr float SLACK = 8, MOST_SUM = 0x1p13f;
+
+    SoftmaxRow rows[2]; // the sums are this thread's share
+
+    FAB_DEVICE void add(WeightSums sums) { rows[0].sum += sums.of[0], rows[1].sum += sums.of[1]; }
+
+    template <int COLUMNS>
+    static FAB_DEVICE void find_maxima(Fragment<COLUMNS> &scores, float (&top)[2])
     {
         float chains[2][2]; // two to a row hide the latency of each
         scores.each([&](float &score, int half, int column) {
             float &chain = chains[half][column % 2];
             chain = column < 2 ? score : fmaxf(chain, score);
         });
-        const float top[2] = {fmaxf(chains[0][0], chains[0][1]), fmaxf(chains[1][0], chains[1][1])};
-        if (!__any_sync(ALL_LANES, stirs(top[0], 0, scale) | stirs(top[1], 1, scale)))
-            return false;
+        top[0] = fmaxf(chains[0][0], chains[0][1]), top[1] = fmaxf(chains[1][0], chains[1][1]);
+    }
+
+    template <int COLUMNS>
+    FAB_DEVICE void move(Fragment<COLUMNS> &scores, const float (&top)[2], float scale,
+                         float (&factor)[2])
+    {
         FAB_UNROLL
         for (int half = 0; half < 2; half++) {
             SoftmaxRow &row = rows[half];
@@ -73,48 +185,12 @@ class OnlineSoftmax
         const float shift[2] = {shift_of(0, scale), shift_of(1, scale)};
         if (__any_sync(ALL_LANES, shift[0] != 0 || shift[1] != 0))
             scores.each([&](float &score, int half, int) { score -= shift[half]; });
-        return true;
     }
 
-    // A cheaper test for SM 9.0, which has a maximum of three integers: if it is false, `admit` has
-    // nothing to do. As integers, floats from +0 up keep their order, and the rest lie below.
-    template <int COLUMNS>
-    FAB_DEVICE bool may_move(Fragment<COLUMNS> &scores, float scale) const
+    FAB_DEVICE bool refuses(float sum, int half, float scale) const
     {
-        int top[2][2] = {};
-        scores.each([&](float &score, int half, int column) {
-            int &chain = top[half][column / 8 % 2];
-            chain = max(chain, __float_as_int(score));
-        });
-        const auto bound = [&](int half) {
-            return __int_as_float(max(top[half][0], top[half][1]));
-        };
-        return __any_sync(ALL_LANES, stirs(bound(0), 0, scale) | stirs(bound(1), 1, scale));
+        return rows[half].large(scale) | sum > MOST_SUM;
     }
-
-    // Turns admitted scores into weights: all, or those in the columns FROM one up TO another.
-    template <int FROM = 0, int TO = INT32_MAX, int COLUMNS>
-    FAB_DEVICE void exponentiate(Fragment<COLUMNS> &scores, float scale)
-    {
-        const float offset[2] = {offset_of(0, scale), offset_of(1, scale)};
-        scores.each([&](float &score, int half, int column) {
-            if (column < FROM || column >= TO)
-                return;
-            score = fast_exp2(fmaf(score, scale, -offset[half]));
-            rows[half].sum += score;
-        });
-    }
-
-    // The whole warp must call.
-    FAB_DEVICE SoftmaxRow total(int half) const
-    {
-        return {rows[half].reference, quad_sum(rows[half].sum)};
-    }
-
-  private:
-    static constexpr float SLACK = 8; // weights stay below 2^8, far inside fp16's range
-
-    SoftmaxRow rows[2]; // the sums are this thread's share
 
     FAB_DEVICE bool stirs(float score, int half, float scale) const
     {

@@ -39,14 +39,22 @@ FAB_DEVICE constexpr bool has(fabattn_feature feature)
     return (FEATURES & feature) != 0;
 }
 
+FAB_DEVICE void start_next_kernel()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 // Programmatic dependent launch starts an attention kernel early, even behind one of the caller's.
 // So each calls this before it touches a tensor: it waits for the one before, and lets the next
 // start.
 FAB_DEVICE void await_previous_kernel()
 {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+    start_next_kernel();
 }
 
 } // namespace fab

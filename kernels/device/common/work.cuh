@@ -18,12 +18,42 @@ struct Work {
     int partial; // its first part's place in fab_args.partial: an entry, or backward a lane
 };
 
+// Whether the sequences are so alike that fab_args.even_tiles will do. Each kernel of the call
+// finds that for itself, so that none waits for the tile scheduler. Those after `setup` may ask at
+// once: it has waited for the caller's kernels before it let them start. The whole warp must call.
+FAB_DEVICE bool lengths_are_even(const fab_args &a)
+{
+    constexpr int TOLERANCE = 16; // as one part in so many
+    if (!has(FABATTN_FEATURE_SPLIT) || a.even_tiles.lanes == 0)
+        return false;
+    const auto length = [&](int batch) { return clamp(a.p.seqused_k[batch], 0, a.p.seqlen_k); };
+    const int first = length(0);
+    int spread = 0;
+#pragma unroll 4
+    for (int batch = lane_id(); batch < a.p.batch; batch += FAB_WARP)
+        spread = max(spread, abs(length(batch) - first));
+    return __all_sync(ALL_LANES, spread <= first / TOLERANCE);
+}
+
+// Stands for await_previous_kernel() in an attention kernel, and gives that answer.
+FAB_DEVICE bool await_schedule(const fab_args &a)
+{
+    const bool even = lengths_are_even(a);
+    if (even)
+        start_next_kernel();
+    else
+        await_previous_kernel();
+    return even;
+}
+
 template <Axis AXIS>
 class Tiles
 {
   public:
-    FAB_DEVICE Tiles(const fab_args &args)
-        : a(args), s(AXIS == Axis::KEYS ? a.key_tiles : a.query_tiles),
+    FAB_DEVICE Tiles(const fab_args &args, bool even = false)
+        : a(args), s(AXIS == Axis::KEYS ? a.key_tiles
+                     : even             ? a.even_tiles
+                                        : a.query_tiles),
           slots(s.list ? s.list->count : s.slots)
     {
     }

@@ -4,10 +4,11 @@
 // block of TILE_N at a time, last first: S = Q K', online softmax, O += P V. K and V stream through
 // shared memory with cp.async, each refilled while the other is in use.
 //
-// With more warps than strips, several work out the same scores, and share the output's columns.
-// Past head dim 256 those would outgrow one warp's registers.
+// With more warps than strips, several share a strip, and each writes some of its output's columns.
+// For decoding, each takes some keys of every block, and they join their sums at the end. Past head
+// dim 256 a whole row would outgrow a warp's registers, so there they all work out the same scores.
 //
-// For decoding, a kernel with split-KV takes only its part of the keys (see ../common/outputs.cuh).
+// A kernel with split-KV takes only its part of the keys (see ../common/outputs.cuh).
 #include "../common/dropout.cuh"
 #include "../common/outputs.cuh"
 #include "../common/scores.cuh"
@@ -21,12 +22,26 @@ namespace
 
 constexpr int WARPS_ACROSS = (16 * WARPS + TILE_M - 1) / TILE_M, WARPS_DOWN = WARPS / WARPS_ACROSS;
 constexpr int STRIPS = TILE_M / (16 * WARPS_DOWN), COLUMNS = HEAD_DIM / WARPS_ACROSS;
+constexpr bool SHARES_KEYS = WARPS_ACROSS > 1 && HEAD_DIM <= 256;
+constexpr int KEYS = SHARES_KEYS ? TILE_N / WARPS_ACROSS : TILE_N; // of a block, for one warp
 constexpr bool HOLD_Q = (OPTIONS & FAB_HOLD) != 0;
+// The first V comes with the first K, where too little arithmetic would lie between them.
+constexpr bool EARLY_V = STAGES == 1 && SHARES_KEYS;
 
 using QueryTile = SharedTile<TILE_M, HEAD_DIM>;
 using KeyTile = SharedTile<TILE_N, HEAD_DIM>;
 static_assert(STRIPS * 16 * WARPS_DOWN == TILE_M && HEAD_DIM_V == HEAD_DIM);
 static_assert(QueryTile::BYTES + 2 * STAGES * KeyTile::BYTES <= SHARED_BYTES);
+
+using Scores = Fragment<KEYS>;
+using Sums = Fragment<SHARES_KEYS ? HEAD_DIM : COLUMNS>;
+
+// What a warp has made of its keys.
+struct Share {
+    float4 sums[HEAD_DIM / 8][FAB_WARP];
+    OnlineSoftmax softmax[FAB_WARP];
+};
+static_assert(!SHARES_KEYS || (STRIPS == 1 && WARPS * sizeof(Share) <= SHARED_BYTES));
 
 class Forward
 {
@@ -34,7 +49,8 @@ class Forward
     FAB_DEVICE Forward(const fab_args &args, const Work &work)
         : a(args), w(work), s(work.sequence), rows{a, w, w.row}, kv_head(rows.kv_head()),
           warp_row(unsigned(warp_id()) / WARPS_ACROSS * 16 * STRIPS),
-          warp_column(unsigned(warp_id()) % WARPS_ACROSS * COLUMNS)
+          warp_column(unsigned(warp_id()) % WARPS_ACROSS * COLUMNS),
+          warp_key(SHARES_KEYS ? warp_column / COLUMNS * KEYS : 0)
     {
         const Band band = s.band(a);
         const Span mine = rows.queries(warp_row, 16 * STRIPS);
@@ -60,10 +76,11 @@ class Forward
         }
         for (int step = 0; step < blocks.size(); step++) {
             const bool busy = seen.contains(block_at(step));
-            Fragment<TILE_N> s_reg[STRIPS];
+            Scores s_reg[STRIPS];
 
             await_copies<2 * STAGES - 2>();
-            fetch_values(step + STAGES - 1);
+            if (!EARLY_V || step > 0)
+                fetch_values(step + STAGES - 1);
             if (busy)
                 score(s_reg, step);
 
@@ -73,7 +90,13 @@ class Forward
                 accumulate(s_reg, step);
         }
         await_copies<0>(); // Q is still on its way to a tile with no keys
-        store();
+        if constexpr (SHARES_KEYS) {
+            join_and_store(o_reg[0]);
+        } else {
+            FAB_UNROLL
+            for (int strip = 0; strip < STRIPS; strip++)
+                store(warp_row + 16 * strip, softmax[strip], o_reg[strip]);
+        }
     }
 
   private:
@@ -81,7 +104,7 @@ class Forward
     const Work &w;
     const Sequence &s;
     const PackedRows<TILE_M> rows;
-    const int kv_head, warp_row, warp_column;
+    const int kv_head, warp_row, warp_column, warp_key;
     const QueryTile q_smem = {shared_base()};
     const KeyTile k_smem = {q_smem[1].base}, v_smem = k_smem[STAGES];
     const BlockList list = BlockList::of(a, s.batch, w.head, w.row);
@@ -91,11 +114,16 @@ class Forward
     const Dropout dropout = Dropout::of(a).stream(s.batch, w.head); // with it, no heads are packed
     OnlineSoftmax softmax[STRIPS];
     PackedFragment<HEAD_DIM> q_reg[STRIPS];
-    Fragment<COLUMNS> o_reg[STRIPS];
+    Sums o_reg[STRIPS];
 
     FAB_DEVICE ListedBlock listed(int step) const { return list.at(a, blocks.end - 1 - step); }
     FAB_DEVICE int block_at(int step) const { return listed(step).block; }
     FAB_DEVICE int first_key(int step) const { return block_at(step) * TILE_N; }
+
+    FAB_DEVICE KeyTile own_rows(KeyTile stages, int step) const
+    {
+        return {stages[unsigned(step) % STAGES].base + warp_key * KeyTile::PITCH};
+    }
 
     // Starts one group of copies: the block of K or V that `step` will use, if there is one.
     FAB_DEVICE void fetch(KeyTile stages, const fabattn_tensor &t, int columns, int step) const
@@ -124,6 +152,8 @@ class Forward
             return s.query_row(a.p.q, rows.query(row), rows.head_in_bounds(row));
         });
         fetch_keys(0);
+        if constexpr (EARLY_V)
+            fetch_values(0);
 #pragma unroll 1
         for (int step = 1; step < STAGES; step++) {
             fetch_values(step - 1);
@@ -131,9 +161,10 @@ class Forward
         }
     }
 
-    FAB_DEVICE void score(Fragment<TILE_N> (&s_reg)[STRIPS], int step)
+    FAB_DEVICE void score(Scores (&s_reg)[STRIPS], int step)
     {
-        const KeyTile keys = k_smem[unsigned(step) % STAGES];
+        const KeyTile keys = own_rows(k_smem, step);
+        const int key = first_key(step) + warp_key;
         clear(s_reg);
         if constexpr (HOLD_Q)
             multiply<Major::K>(s_reg, q_reg, keys);
@@ -142,41 +173,69 @@ class Forward
         FAB_UNROLL
         for (int strip = 0; strip < STRIPS; strip++) {
             apply_softcap(a, s_reg[strip]);
-            apply_alibi(a, alibi[strip], s_reg[strip], first_key(step));
-            apply_bias_and_mask(
-                a, s, s_reg[strip], first_key(step), listed(step).holed, [&](int half) {
-                    const int row = unhoisted(warp_row) + 16 * strip + fragment_row(half);
-                    return QueryHead{rows.query(row), rows.head_in_bounds(row)};
-                });
+            apply_alibi(a, alibi[strip], s_reg[strip], key);
+            apply_bias_and_mask(a, s, s_reg[strip], key, listed(step).holed, [&](int half) {
+                const int row = unhoisted(warp_row) + 16 * strip + fragment_row(half);
+                return QueryHead{rows.query(row), rows.head_in_bounds(row)};
+            });
             if (!unmasked.contains(block_at(step)))
-                rows.mask(unhoisted(warp_row) + 16 * strip).cut(s_reg[strip], first_key(step));
+                rows.mask(unhoisted(warp_row) + 16 * strip).cut(s_reg[strip], key);
             float factor[2];
             if (softmax[strip].admit(s_reg[strip], a.exp_scale, factor))
                 o_reg[strip].scale_rows(factor);
         }
     }
 
-    FAB_DEVICE void accumulate(Fragment<TILE_N> (&s_reg)[STRIPS], int step)
+    FAB_DEVICE void accumulate(Scores (&s_reg)[STRIPS], int step)
     {
-        PackedFragment<TILE_N> p_reg[STRIPS];
+        PackedFragment<KEYS> p_reg[STRIPS];
         FAB_UNROLL
         for (int strip = 0; strip < STRIPS; strip++) {
             softmax[strip].exponentiate(s_reg[strip], a.exp_scale);
             p_reg[strip].round_from(s_reg[strip]);
             if (FEATURES == FAB_DROPOUT || drops(a)) // with no branch, draws mix with the products
-                dropout.apply(a, p_reg[strip], w.row + warp_row + 16 * strip, first_key(step));
+                dropout.apply(a, p_reg[strip], w.row + warp_row + 16 * strip,
+                              first_key(step) + warp_key);
         }
-        multiply<Major::MN>(o_reg, p_reg, v_smem[unsigned(step) % STAGES], warp_column);
+        multiply<Major::MN>(o_reg, p_reg, own_rows(v_smem, step), SHARES_KEYS ? 0 : warp_column);
     }
 
-    FAB_DEVICE void store()
+    template <int WIDTH>
+    FAB_DEVICE void store(int row, const OnlineSoftmax &whole, Fragment<WIDTH> &sums) const
     {
+        float scale[2];
+        rows.close(row, whole, scale);
+        rows.store(row, sums, scale, warp_column);
+    }
+
+    // Once the block is done with its shared memory.
+    template <class Strip>
+    FAB_DEVICE void join_and_store(const Strip &mine) const
+    {
+        auto &shares = shared_object<Share[WARPS_DOWN][WARPS_ACROSS]>(shared_base())[warp_row / 16];
+        Share &own = shares[warp_column / COLUMNS];
+        own.softmax[lane_id()] = softmax[0];
         FAB_UNROLL
-        for (int strip = 0; strip < STRIPS; strip++) {
-            float scale[2];
-            rows.close(warp_row + 16 * strip, softmax[strip], scale);
-            rows.store(warp_row + 16 * strip, o_reg[strip], scale, warp_column);
+        for (int group = 0; group < HEAD_DIM / 8; group++)
+            own.sums[group][lane_id()] = mine.vector(group);
+        __syncthreads();
+
+        OnlineSoftmax whole;
+        for (const Share &share : shares)
+            whole.raise_to(share.softmax[lane_id()]);
+        Fragment<COLUMNS> sums = {};
+        for (const Share &share : shares) {
+            float factor[2];
+            whole.add(share.softmax[lane_id()], a.exp_scale, factor);
+            Fragment<COLUMNS> its;
+            FAB_UNROLL
+            for (int group = 0; group < COLUMNS / 8; group++)
+                its.set_vector(group, share.sums[warp_column / 8 + group][lane_id()]);
+            sums.each([&](float &sum, int half, int column) {
+                sum += factor[half] * its.x[column / 8][2 * half + column % 2];
+            });
         }
+        store(warp_row, whole, sums);
     }
 };
 
@@ -184,8 +243,8 @@ class Forward
 
 FAB_KERNEL(const __grid_constant__ fab_args a)
 {
-    await_previous_kernel();
+    const bool even = await_schedule(a);
     Work work;
-    if (Tiles<Axis::QUERIES>(a).locate(work, blockIdx.x))
+    if (Tiles<Axis::QUERIES>(a, even).locate(work, blockIdx.x))
         Forward(a, work).run();
 }

@@ -13,7 +13,12 @@ using namespace fab;
 namespace
 {
 
-constexpr bool HOLD_KV = (OPTIONS & FAB_HOLD) != 0;
+// Shared memory's bandwidth bounds the products, so spare registers hold these columns of K and V.
+constexpr int HELD_K = !(OPTIONS & FAB_HOLD) ? 0 : HEAD_DIM <= 96 ? HEAD_DIM : 64;
+constexpr int HELD_V = HELD_K > 0 && HEAD_DIM <= 80 ? HEAD_DIM_V : 0;
+template <int COLUMNS>
+using Held = std::conditional_t<(COLUMNS > 0), PackedFragment<COLUMNS>, Nothing>;
+
 static_assert(!ROUNDED_P || (FEATURES & ~FAB_BIAS) == 0);
 static_assert(TILE_N == CONSUMERS * FAB_WARPGROUP_ROWS);
 
@@ -115,8 +120,8 @@ class Consumer
     const Dropout dropout = Dropout::of(a);
     unsigned loads = 0; // of K and V
     unsigned n = 0;     // steps
-    PackedFragment<HEAD_DIM> k_reg;
-    PackedFragment<HEAD_DIM_V> v_reg;
+    Held<HELD_K> k_reg;
+    Held<HELD_V> v_reg;
     Fragment<HEAD_DIM> dk_reg;
     Fragment<HEAD_DIM_V> dv_reg;
 
@@ -125,10 +130,8 @@ class Consumer
         const KeyRows keys(a, w, key_row + warp_row);
         control.v.wait(loads);
         control.k.wait(loads);
-        if constexpr (HOLD_KV) {
-            load_rows(k_reg, smem.k, key_row + warp_row);
-            load_rows(v_reg, smem.v, key_row + warp_row);
-        }
+        hold(k_reg, smem.k);
+        hold(v_reg, smem.v);
 
         step<true>(keys, walk);
         for (walk.advance(); !walk.done(); walk.advance())
@@ -213,16 +216,22 @@ class Consumer
             control.shares.await_drain(warpgroup, n - back);
     }
 
-    // S' or dP'.
-    template <class Own, class Other>
-    FAB_DEVICE void start_scores(Scores &scores, PackedFragment<Own::COLUMNS> &held, Own own,
-                                 Other other) const
+    template <class Registers, class Own>
+    FAB_DEVICE void hold(Registers &held, Own own) const
     {
-        if constexpr (HOLD_KV)
-            start_product<Into::FRESH>(scores, held, operand<Major::K>(other));
+        if constexpr (!std::is_same_v<Registers, Nothing>)
+            load_rows(held, own, key_row + warp_row);
+    }
+
+    // S' or dP'.
+    template <class Registers, class Own, class Other>
+    FAB_DEVICE void start_scores(Scores &scores, Registers &held, Own own, Other other) const
+    {
+        const auto left = operand<Major::K>(own, key_row);
+        if constexpr (std::is_same_v<Registers, Nothing>)
+            start_product<Into::FRESH>(scores, left, operand<Major::K>(other));
         else
-            start_product<Into::FRESH>(scores, operand<Major::K>(own, key_row),
-                                       operand<Major::K>(other));
+            start_product<Into::FRESH>(scores, held, left, operand<Major::K>(other));
     }
 
     // This warpgroup's pieces of dQ for step n - 1. It calls `meanwhile` once the first has
@@ -271,8 +280,8 @@ class Consumer
 FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tensor_maps maps)
 {
     specialise<BIASED && HEAD_DIM == 64 ? 40 : 24>(
-        [] { Shared().init(); },
-        [&](int warp) {
+        a, [] { Shared().init(); },
+        [&](int warp, bool) {
             Shared().produce<STAGED>(a, maps, warp,
                                      [&](int warpgroup, const Share &share, unsigned n) {
                                          send_staged(a, warpgroup, share, n);

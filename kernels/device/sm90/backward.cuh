@@ -87,7 +87,7 @@ struct BackwardShared {
         unsigned n = 0;
         if (warp == 0) {
             control.tiles.template lead<Axis::KEYS>(
-                a, [](Work &) {},
+                a, false, [](Work &) {},
                 [&](const Work &w) {
                     for (QueryWalk walk(a, w); !walk.done(); walk.advance(), n++) {
                         load_queries(a, maps, w.sequence, walk, n);

@@ -205,12 +205,13 @@ class Consumer
 
 FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tensor_maps maps)
 {
-    specialise<24>([] { Shared().init(); },
-                   [&](int warp) { Shared().produce<false>(a, maps, warp, [](auto...) {}); },
-                   [&](int warpgroup, int warp) {
-                       if (warpgroup == 0)
-                           Consumer<Gradient::V>(a, warp).run();
-                       else
-                           Consumer<Gradient::K>(a, warp).run();
-                   });
+    specialise<24>(
+        a, [] { Shared().init(); },
+        [&](int warp, bool) { Shared().produce<false>(a, maps, warp, [](auto...) {}); },
+        [&](int warpgroup, int warp) {
+            if (warpgroup == 0)
+                Consumer<Gradient::V>(a, warp).run();
+            else
+                Consumer<Gradient::K>(a, warp).run();
+        });
 }

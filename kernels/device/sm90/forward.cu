@@ -4,146 +4,40 @@
 // each consumer warpgroup owns 64 rows of queries. The tensor cores are kept busy in three ways:
 //
 //  - Within a warpgroup, a step starts S = Q K' for this block of keys and O += P V for the one
-//    before, then works on the softmax of S while the second product runs.
+//    before, then begins on the softmax of S while the second product runs.
 //  - Between warpgroups, turns at starting products put one's softmax under another's products.
 //  - Between tiles, steps carry straight on: the last P V of a tile shares a step with the first
 //    Q K' of the next, so a short sequence pays for no ramp up or down.
 //
+// Only a tile's first block looks for its maximum; later ones keep their scores until their weights
+// have proved small enough. A warpgroup skips the blocks that only the tile's other rows see.
+//
 // For FP8, one more warpgroup may stand between the producer of V and the consumers (see
 // widen.cuh).
 #include "../common/dropout.cuh"
-#include "forward.cuh"
-#include "score_terms.cuh"
-#include "widen.cuh"
+#include "forward_buffers.cuh"
 
 using namespace fab;
 
 namespace
 {
 
-constexpr bool HOLD_Q = (OPTIONS & FAB_HOLD) != 0;
 constexpr bool PING_PONG = (OPTIONS & FAB_PING_PONG) != 0;
 constexpr int PRODUCER_REGISTERS = CONSUMERS > 2 ? 32 : SPLITS ? 56 : 40;
 
-// A step's exponentials from this key on are left until the others can be rounded, which then takes
-// no time of its own. Three warpgroups have enough else to overlap.
-constexpr int LATE_KEY = CONSUMERS == 2 ? TILE_N - TILE_N * 3 / 64 * 8 : TILE_N;
-
-constexpr int PER_ELEMENT = IS_FP8 ? 2 : 1, WIDENED_STAGES = WIDENS ? 3 : 0;
-using QueryTile = SharedTile<FAB_WARPGROUP_ROWS, HEAD_DIM / PER_ELEMENT>;
-using KeyTile = SharedTile<TILE_N, HEAD_DIM / PER_ELEMENT>;
-using StoredValueTile = SharedTile<TILE_N, HEAD_DIM_V / (WIDENS ? 2 : 1)>;
-using ValueTile = SharedTile<TILE_N, HEAD_DIM_V>;
-using BiasTile = SharedTile<FAB_WARPGROUP_ROWS, TILE_N>;
-constexpr int BIAS_STAGES = HEAD_DIM <= 64 ? 2 : 1; // for each warpgroup
-constexpr int BIAS_TILES = BIASED ? CONSUMERS * BIAS_STAGES : 0;
-
-struct Control {
-    WorkQueue<QueryWork> tiles;
-    Ring<1> q[CONSUMERS];
-    Ring<STAGES> k, stored_v;
-    Ring<WIDENS ? WIDENED_STAGES : 1> widened_v;
-    Ring<BIAS_STAGES> bias[CONSUMERS];
-
-    // What the consumers read.
-    FAB_DEVICE auto &v()
-    {
-        if constexpr (WIDENS)
-            return widened_v;
-        else
-            return stored_v;
-    }
-};
-
-// Each warp stages its output for TMA, two panels at a time if there is room. Packed heads do not
-// fill whole boxes, so they go straight from registers.
-constexpr int INPUT_BYTES = CONSUMERS * QueryTile::BYTES + WIDENED_STAGES * ValueTile::BYTES +
-                            STAGES * (KeyTile::BYTES + StoredValueTile::BYTES) +
-                            BIAS_TILES * BiasTile::BYTES;
-constexpr int STAGING_ROOM = SHARED_BYTES - INPUT_BYTES - int(sizeof(Control));
-constexpr int TWO_PANELS = HEAD_DIM_V < 128 ? HEAD_DIM_V : 128;
-constexpr bool STAGES_TWO_PANELS =
-    HEAD_DIM_V % TWO_PANELS == 0 &&
-    WARPS * SharedTile<FAB_WARP_ROWS, TWO_PANELS>::BYTES <= STAGING_ROOM;
-using OutputTile = SharedTile<FAB_WARP_ROWS, STAGES_TWO_PANELS ? TWO_PANELS : 64>;
-constexpr int STAGING_BYTES = SPLITS ? 0 : WARPS * OutputTile::BYTES;
-
-static_assert(ROW_GROUPS == CONSUMERS && STAGING_BYTES <= STAGING_ROOM);
-static_assert(SPLITS || HEAD_DIM_V % OutputTile::COLUMNS == 0);
-
-struct Shared {
-    const QueryTile q = {shared_base()};
-    const KeyTile k = {q[CONSUMERS].base};
-    const StoredValueTile stored_v = {k[STAGES].base};
-    const ValueTile v = {stored_v[WIDENS ? STAGES : 0].base};
-    const BiasTile bias = {v[WIDENS ? WIDENED_STAGES : STAGES].base};
-    const OutputTile out = {bias[BIAS_TILES].base};
-    Control &control = shared_object<Control>(out.base + STAGING_BYTES);
-};
-
-FAB_DEVICE void load_queries(const fab_args &a, const QueryWork &w, const fab_tensor_map &map,
-                             unsigned n)
+// The weights of so many keys are worked out while P V still reads the last ones, and wait in
+// registers of their own. The rest are left until they can be rounded, which then takes no time.
+constexpr int early_keys()
 {
-    const Shared smem;
-    for (int i = 0; i < CONSUMERS && !HOLD_Q && n > 0; i++)
-        w.query_box(a, map, i).prefetch(smem.q);
-    for (int i = 0; i < CONSUMERS; i++)
-        w.query_box(a, map, i).feed(smem.control.q[i], n, smem.q[i], query_bytes<QueryTile>(a));
+    if (CONSUMERS > 2 || WIDENS)
+        return HEAD_DIM_V <= 64 || WIDENS ? 0 : 16;
+    if (BIASED && HEAD_DIM == 128)
+        return 16;
+    if (BIASED || HEAD_DIM_V > 192 || (HEAD_DIM_V > 64 && FEATURES != FAB_PLAIN))
+        return 32;
+    return TILE_N - TILE_N * 3 / 64 * 8;
 }
-
-// It is seldom in L2 as K and V are, so it is asked for before its buffer is free.
-FAB_DEVICE void load_bias(const fab_args &a, const QueryWork &w, const fab_tensor_map &map,
-                          unsigned &n)
-{
-    const Shared smem;
-#pragma unroll 1
-    for (int place = w.blocks.end - 1; place >= w.blocks.begin; place--, n++) {
-        const int key = w.list.at(a, place).block * TILE_N;
-        for (int i = 0; i < CONSUMERS; i++)
-            w.query_box(a, map, i).from(key).prefetch(smem.bias);
-        for (int i = 0; i < CONSUMERS; i++)
-            w.query_box(a, map, i).from(key).feed(smem.control.bias[i], n,
-                                                  smem.bias[i * BIAS_STAGES]);
-    }
-}
-
-FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp)
-{
-    const Shared smem;
-    Control &control = smem.control;
-    unsigned n = 0;
-    if (warp == 0)
-        control.tiles.lead<Axis::QUERIES>(
-            a, [&](QueryWork &w) { w.lay_out(a); },
-            key_stream(a, a.p.k, maps.k, {0, a.key_elements}, control.k, smem.k));
-    else if (warp == 1)
-        control.tiles.follow(
-            key_stream(a, a.p.v, maps.v, {0, a.value_elements}, control.stored_v, smem.stored_v));
-    else if (warp == 2 && lane_id() == 0)
-        control.tiles.follow([&](const QueryWork &w) { load_queries(a, w, maps.q, n++); });
-    else if (has_bias(a))
-        control.tiles.follow([&](const QueryWork &w) { load_bias(a, w, maps.bias, n); });
-}
-
-template <class Wide>
-FAB_DEVICE void widen_values(Wide buffers)
-{
-    const Shared smem;
-    Control &control = smem.control;
-    unsigned n = 0;
-    control.tiles.follow([&](const QueryWork &w) {
-#pragma unroll 1
-        for (int left = w.blocks.size(); left > 0; left--, n++) {
-            control.stored_v.wait(n);
-            Barrier &done = control.widened_v.acquire(n);
-            if constexpr (WIDENS)
-                widen_tile(buffers[control.widened_v.buffer(n)],
-                           smem.stored_v[control.stored_v.buffer(n)]);
-            done.arrive();
-            control.stored_v.release(n);
-        }
-    });
-}
+constexpr int EARLY_KEYS = early_keys();
 
 class Consumer
 {
@@ -155,35 +49,11 @@ class Consumer
 
     FAB_DEVICE void run()
     {
-        if (!control.tiles.wait(0))
-            return;
         if (warpgroup == CONSUMERS - 1)
             pass_turn();
-        open_tile();
-        start_scores();
-        pass_turn();
-        weigh_scores<0>(true);
-        begin_output();
-
-        for (;;) {
-            while (place > first_place) {
-                place--;
-                step(false);
-            }
-            const OnlineSoftmax finished = softmax;
-            if (!control.tiles.wait(++tile)) {
-                fence_gathered(a, [&] { control.v().wait(n); });
-                start_output(n++);
-                await_products<0>(o_reg);
-                store(tile - 1, finished);
-                await_stores();
-                return;
-            }
-            open_tile();
-            step(true);
-            store(tile - 1, finished);
-            begin_output();
-        }
+        for (bool more = next_block() && resume(); more; more = end_tile())
+            sweep();
+        await_stores();
     }
 
   private:
@@ -192,13 +62,13 @@ class Consumer
     const int warpgroup, warp_row;
     const Shared smem;
     Control &control = smem.control;
-    unsigned tile = 0;      // counts this block's tiles
-    unsigned n = 0;         // counts its blocks of keys
-    int place, first_place; // in the tile's list
+    unsigned tile = ~0u;            // counts this block's tiles
+    unsigned n = ~0u;               // counts its blocks of keys
+    int place = 0, first_place = 0; // in the tile's list
+    Span seen;                      // the places that this warpgroup works on
     int block;
     Span unmasked; // blocks of keys
     OnlineSoftmax softmax;
-    float factor[2];
     float exp_scale = a.exp_scale;
     const Dropout dropout = Dropout::of(a);
     PackedFragment<QueryTile::COLUMNS> q_reg;
@@ -206,6 +76,134 @@ class Consumer
     Fragment<TILE_N> s_reg;
     PackedFragment<TILE_N> p_reg;
     Fragment<HEAD_DIM_V> o_reg;
+
+    // Gets the scores of the first block from here that it sees. False if there is none.
+    FAB_DEVICE bool resume()
+    {
+        while (SKIPS && !seen.contains(place)) {
+            skip_keys();
+            pass_turn();
+            if (!skip_values())
+                return false;
+        }
+        control.k.wait(n);
+        prepare_products(false);
+        start_scores();
+        pass_turn();
+        end_scores<0>();
+        return true;
+    }
+
+    // From a tile's first scores to its last weights.
+    FAB_DEVICE void sweep()
+    {
+        if constexpr (HOLD_Q)
+            control.q[warpgroup].release(tile);
+        shape_scores(Nothing());
+        o_reg.clear();
+        WeightSums sums = WeightSums::untried();
+        for (bool first = true;; first = false) {
+            float factor[2];
+            softmax.admit_refused(s_reg, sums, exp_scale, factor);
+            if (!first)
+                o_reg.scale_rows(factor);
+            softmax.exponentiate(s_reg, exp_scale);
+            round_weights(s_reg);
+            await_next_keys();
+            do {
+                if (place == seen.begin)
+                    return;
+                sums = step();
+            } while (softmax.accept(sums, exp_scale));
+        }
+    }
+
+    // Adds this block of keys to the output, and tries the weights of the next.
+    FAB_DEVICE WeightSums step()
+    {
+        place--, n++;
+        prepare_products(true);
+        start_scores();
+        start_output();
+        pass_turn();
+        Trial trial = softmax.trial(exp_scale);
+        shape_scores([&] { end_scores<1>(); });
+        Fragment<TILE_N> weights;
+        if constexpr (EARLY_KEYS > 0) {
+            trial.weigh<0, EARLY_KEYS>(weights, s_reg);
+            pin(reinterpret_cast<Fragment<EARLY_KEYS> &>(weights));
+        }
+        // ptxas cannot lift the wait for the product above this one's loop. It would otherwise put
+        // it before the exponentials, which then overlap nothing.
+        await_next_keys();
+        end_output<0>();
+        pin(s_reg);
+        trial.weigh<EARLY_KEYS, TILE_N>(weights, s_reg);
+        round_weights(weights);
+        pin(p_reg);
+        return trial.sums;
+    }
+
+    // Adds its last block, writes it, and gets the next one's first scores. False if there is none.
+    FAB_DEVICE bool end_tile()
+    {
+        const OnlineSoftmax finished = softmax;
+        const unsigned which = tile;
+        seen = {};
+        const bool more = next_block();
+        if (seen.contains(place)) {
+            control.k.wait(n);
+            prepare_products(true);
+            start_output();
+            start_scores();
+            pass_turn();
+            store<1>(which, finished);
+            end_scores<0>();
+            return true;
+        }
+        if (more)
+            skip_keys();
+        fence_gathered(a, [&] { control.v().wait(n - 1); });
+        start_output();
+        if (more)
+            pass_turn();
+        store<0>(which, finished);
+        return SKIPS && more && skip_values() && resume();
+    }
+
+    // False if there is none, in this tile or another.
+    FAB_DEVICE bool next_block()
+    {
+        n++;
+        if (place-- > first_place)
+            return true;
+        if (!control.tiles.wait(++tile))
+            return false;
+        open_tile();
+        return true;
+    }
+
+    FAB_DEVICE Rows rows_of(const QueryWork &w) const { return {a, w, w.query[warpgroup]}; }
+
+    FAB_DEVICE void open_tile()
+    {
+        const QueryWork &w = control.tiles[tile];
+        const Span blocks = w.blocks, mine = rows_of(w).queries(warp_row, FAB_WARP_ROWS);
+        place = blocks.end - 1;
+        first_place = blocks.begin;
+        seen = SKIPS ? w.seen[warpgroup] : blocks;
+        unmasked = w.sequence.band(a).whole_blocks(mine.begin, mine.size(), TILE_N);
+        softmax = {};
+        if constexpr (IS_FP8)
+            exp_scale = a.exp_scale * w.descales.exp;
+        control.q[warpgroup].wait(tile);
+        if (SKIPS && seen.empty()) {
+            control.q[warpgroup].release(tile);
+            control.tiles.release(tile);
+        } else if constexpr (HOLD_Q) {
+            load_rows(q_reg, smem.q[warpgroup], warp_row);
+        }
+    }
 
     // Named barrier 1 + i joins warpgroup i to the one before it.
     FAB_DEVICE void take_turn() const
@@ -221,108 +219,98 @@ class Consumer
                 "bar.arrive %0, 256;" ::"r"(warpgroup == CONSUMERS - 1 ? 1 : 2 + warpgroup));
     }
 
-    FAB_DEVICE Rows rows_of(const QueryWork &w) const { return {a, w, w.query[warpgroup]}; }
-
-    FAB_DEVICE void open_tile()
+    // These two keep in step with the other warpgroups, over a block that this one does not see.
+    FAB_DEVICE void skip_keys()
     {
-        const QueryWork &w = control.tiles[tile];
-        const Span blocks = w.blocks, mine = rows_of(w).queries(warp_row, FAB_WARP_ROWS);
-        place = blocks.end - 1;
-        first_place = blocks.begin;
-        unmasked = w.sequence.band(a).whole_blocks(mine.begin, mine.size(), TILE_N);
-        softmax = {};
-        if constexpr (IS_FP8)
-            exp_scale = a.exp_scale * w.descales.exp;
-        control.q[warpgroup].wait(tile);
-        if constexpr (HOLD_Q)
-            load_rows(q_reg, smem.q[warpgroup], warp_row);
+        control.k.wait(n);
+        control.k.release(n);
+        take_turn();
     }
 
-    FAB_DEVICE void start_scores()
+    FAB_DEVICE bool skip_values()
     {
-        const auto keys = operand<Major::K>(smem.k[control.k.buffer(n)]);
+        control.v().wait(n);
+        control.v().release(n);
+        return next_block();
+    }
+
+    FAB_DEVICE void await_next_keys()
+    {
+        if (place > seen.begin)
+            control.k.wait(n + 1);
+    }
+
+    // Once the keys are there.
+    FAB_DEVICE void prepare_products(bool with_output)
+    {
         terms.fetch_bias(control.bias[warpgroup], n, smem.bias[warpgroup * BIAS_STAGES], warp_row);
         const QueryWork &w = control.tiles[tile];
         const ListedBlock listed = w.list.at(a, place);
         block = listed.block;
         terms.fetch_mask(listed.holed, w.sequence.batch, w.head, w.query[warpgroup] + warp_row,
                          block * TILE_N);
-        control.k.wait(n);
         fence_gathered(a, [&] {
-            if (!WIDENS && n > 0)
+            if (!WIDENS && with_output)
                 control.v().wait(n - 1);
         });
         take_turn();
+    }
+
+    FAB_DEVICE void start_scores()
+    {
+        const auto keys = operand<Major::K>(smem.k[control.k.buffer(n)]);
         if constexpr (HOLD_Q)
             start_product<Into::FRESH>(s_reg, q_reg, keys);
         else
             start_product<Into::FRESH>(s_reg, operand<Major::K>(smem.q[warpgroup]), keys);
     }
 
-    FAB_DEVICE void start_output(unsigned which)
-    {
-        control.v().wait(which);
-        start_product<Into::SUM>(o_reg, p_reg,
-                                 operand<Major::MN>(smem.v[control.v().buffer(which)]));
-    }
-
-    // Waits for the scores, and turns them into weights. True if the output must be rescaled by
-    // `factor`. A tile's `first` block always moves the softmax, and skips the test.
     template <int PENDING>
-    FAB_DEVICE bool weigh_scores(bool first)
+    FAB_DEVICE void end_scores()
     {
-        const bool masked = !unmasked.contains(block);
-        RowMask mask;
-        if (masked)
-            mask = rows_of(control.tiles[tile]).mask(warp_row);
         await_products<PENDING>(s_reg);
         control.k.release(n);
-        if (!HOLD_Q && place == first_place)
+        if (!HOLD_Q && place == seen.begin)
             control.q[warpgroup].release(tile);
-        apply_softcap(a, s_reg, IS_FP8 ? control.tiles[tile].descales.tanh : 1);
-        terms.apply(s_reg);
-        if (masked)
-            mask.cut(s_reg, block * TILE_N);
-        const bool moved = (first || softmax.may_move(s_reg, exp_scale)) &&
-                           softmax.admit(s_reg, exp_scale, factor);
-        softmax.exponentiate<0, LATE_KEY>(s_reg, exp_scale);
-        return moved;
     }
 
-    // Scores the next block of keys, and adds the one before to the output.
-    FAB_DEVICE void step(bool first)
+    // Of the block before.
+    FAB_DEVICE void start_output()
     {
-        n++;
-        start_scores();
-        start_output(n - 1);
-        pass_turn();
-        const bool moved = weigh_scores<1>(first);
-        pin(s_reg);
-        // Long over. But ptxas cannot lift the next wait above a loop, and otherwise puts it before
-        // the exponentials, which then overlap nothing.
-        control.tiles.wait(tile);
-        await_products<0>(o_reg);
+        control.v().wait(n - 1);
+        start_product<Into::SUM>(o_reg, p_reg,
+                                 operand<Major::MN>(smem.v[control.v().buffer(n - 1)]));
+    }
+
+    template <int PENDING>
+    FAB_DEVICE void end_output()
+    {
+        await_products<PENDING>(o_reg);
         control.v().release(n - 1);
-        if (moved && !first)
-            o_reg.scale_rows(factor);
-        pin(s_reg);
-        if (!first)
-            finish_weights();
     }
 
-    FAB_DEVICE void begin_output()
+    // Applies the softcap, the bias and the masks, once await() has waited for the scores.
+    template <class Await>
+    FAB_DEVICE void shape_scores(Await await)
     {
-        if constexpr (HOLD_Q)
-            control.q[warpgroup].release(tile);
-        o_reg.clear();
-        finish_weights();
+        const bool masked = !unmasked.contains(block);
+        RowMask mask = {}; // or the compiler would keep the last one for a whole step
+        if (masked)
+            mask = rows_of(control.tiles[tile]).mask(warp_row);
+        await();
+        // One branch for most blocks, where a register can be spared for its condition.
+        if (BIASED | has(FABATTN_FEATURE_PAGED) | masked | capped(a)) {
+            apply_softcap(a, s_reg, IS_FP8 ? control.tiles[tile].descales.tanh : 1);
+            terms.apply(s_reg);
+            if (masked)
+                mask.cut(s_reg, block * TILE_N);
+        }
     }
 
     // Once p_reg is free.
-    FAB_DEVICE void finish_weights()
+    FAB_DEVICE void round_weights(const Fragment<TILE_N> &weights)
     {
-        softmax.exponentiate<LATE_KEY>(s_reg, exp_scale);
-        p_reg.round_from(s_reg);
+        p_reg.round_from(weights);
         if constexpr (has(FABATTN_FEATURE_DROPOUT)) {
             const QueryWork &w = control.tiles[tile];
             dropout.stream(w.sequence.batch, w.head)
@@ -330,12 +318,15 @@ class Consumer
         }
     }
 
+    // Writes a tile, whose last product has started and has PENDING others behind it.
+    template <int PENDING>
     FAB_DEVICE void store(unsigned which, const OnlineSoftmax &finished)
     {
         const QueryWork &w = control.tiles[which];
-        const Rows rows = rows_of(w);
         float scale[2];
-        rows.close(warp_row, finished, scale, IS_FP8 ? w.descales : Descales{});
+        rows_of(w).close(warp_row, finished, scale, IS_FP8 ? w.descales : Descales{});
+        end_output<PENDING>();
+        const Rows rows = rows_of(w);
         if constexpr (SPLITS)
             rows.store(warp_row, o_reg, scale);
         else
@@ -379,6 +370,7 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
     if constexpr (SPLITS)
         clear_queries(Shared().q.base, Shared().k.base);
     specialise<PRODUCER_REGISTERS>(
+        a,
         [&] {
             Control &control = Shared().control;
             control.tiles.init(producer_lanes(a) + 1 + has_bias(a) +
@@ -392,7 +384,7 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
             if constexpr (WIDENS)
                 control.widened_v.init(CONSUMER_THREADS, WARPGROUP_THREADS);
         },
-        [&](int warp) { produce(a, maps, warp); },
+        [&](int warp, bool even) { produce(a, maps, warp, even); },
         [&](int warpgroup, int warp) { Consumer(a, maps.out, warpgroup, warp).run(); },
         producer_lanes(a), [] { widen_values(Shared().v); });
 }

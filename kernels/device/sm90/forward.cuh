@@ -18,6 +18,7 @@ using Rows = PackedRows<FAB_WARPGROUP_ROWS>;
 struct QueryWork : Work {
     int query[ROW_GROUPS]; // the first of each 64 rows
     Span blocks;           // of keys, as places in the list; taken last first
+    Span seen[ROW_GROUPS]; // those of which each 64 rows see something
     BlockList list;
     Descales descales;
 
@@ -40,6 +41,18 @@ struct QueryWork : Work {
             query[i] = first + i * each < 0 ? sequence.q_length : first + i * each;
         if constexpr (IS_FP8)
             descales = Descales::of(a, sequence.batch, unsigned(head) / a.group);
+    }
+
+    // Real queries get at least one block.
+    FAB_DEVICE void share_out(const fab_args &a)
+    {
+        const Band band = sequence.band(a);
+#pragma unroll 1
+        for (int i = 0; i < ROW_GROUPS; i++) {
+            const Span own =
+                band.span(query[i], Rows::query_count(a)).blocks(TILE_N).within(blocks);
+            seen[i] = own.empty() && query[i] < sequence.q_length ? blocks : own;
+        }
     }
 
     FAB_DEVICE Box query_box(const fab_args &a, const fab_tensor_map &map, int row_group) const

@@ -67,13 +67,13 @@ FAB_DEVICE void load_queries(const fab_args &a, const fab_tensor_maps &maps, con
         w.query_box(a, maps.qv, 0).from(side * HALF).load(smem.qv[side], done);
 }
 
-FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp)
+FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp, bool even)
 {
     const Shared smem;
     Control &control = smem.control;
     if (warp == 0) {
         control.tiles.lead<Axis::QUERIES>(
-            a, [&](QueryWork &w) { w.lay_out(a); },
+            a, even, [&](QueryWork &w) { w.lay_out(a); },
             key_stream(a, a.p.k, maps.k, {0, a.key_elements}, control.k, smem.k));
     } else if (warp < 3) {
         const int side = warp - 1;
@@ -135,9 +135,7 @@ class Consumer
             if (!unmasked.contains(block))
                 mask.cut(s_reg, block * TILE_N);
             float factor[2] = {1, 1};
-            const bool moved = softmax.admit(s_reg, a.exp_scale, factor);
-            softmax.exponentiate(s_reg, a.exp_scale);
-            p_reg.round_from(s_reg);
+            const bool moved = weigh(softmax, s_reg, factor);
             hand_over<true>(factor);
             add_block(LEFT, moved, factor);
         }
@@ -172,6 +170,22 @@ class Consumer
         }
         await_products<0>(s_reg);
         control.k.release(n);
+    }
+
+    // Fills p_reg. True if the output must be rescaled by `factor`.
+    FAB_DEVICE bool weigh(OnlineSoftmax &softmax, Fragment<TILE_N> &s_reg, float (&factor)[2])
+    {
+        Trial trial = softmax.trial(a.exp_scale);
+        Fragment<TILE_N> weights;
+        trial.weigh<0, TILE_N>(weights, s_reg);
+        p_reg.round_from(weights);
+        pin(p_reg);
+        if (softmax.accept(trial.sums, a.exp_scale))
+            return false;
+        softmax.admit_refused(s_reg, trial.sums, a.exp_scale, factor);
+        softmax.exponentiate(s_reg, a.exp_scale);
+        p_reg.round_from(s_reg);
+        return true;
     }
 
     // The scores came first, so a half of V is free once its own side has added it.
@@ -219,6 +233,7 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
     prefetch_maps(maps);
     clear_queries(Shared().q.base, Shared().k.base);
     specialise<72>(
+        a,
         [&] {
             Control &control = Shared().control;
             control.tiles.init(2 * producer_lanes(a) + 1);
@@ -228,7 +243,7 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
             for (Ring<STAGES> &v : control.v)
                 v.init(WARPGROUP_THREADS, producer_lanes(a));
         },
-        [&](int warp) { produce(a, maps, warp); },
+        [&](int warp, bool even) { produce(a, maps, warp, even); },
         [&](int warpgroup, int warp) {
             if (warpgroup == LEFT)
                 Consumer(a, warp).run<LEFT>();

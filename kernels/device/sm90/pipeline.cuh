@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../common/shared_tile.cuh"
+#include "../common/work.cuh"
 
 namespace fab
 {
@@ -114,11 +115,11 @@ struct Nothing {
 };
 
 // Runs a block: thread 0 calls setup(), then `lanes` of each warp of the first warpgroup call
-// produce(warp), and the next warpgroups take its registers and call consume(warpgroup, warp). In
-// a kernel that WIDENS, a last one calls widen().
+// produce(warp, even lengths), and the next warpgroups take its registers and call
+// consume(warpgroup, warp). In a kernel that WIDENS, a last one calls widen().
 template <int PRODUCER_REGISTERS, class Setup, class Produce, class Consume, class Widen = Nothing>
-FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume, int lanes = 1,
-                           Widen widen = {})
+FAB_DEVICE void specialise(const fab_args &a, Setup setup, Produce produce, Consume consume,
+                           int lanes = 1, Widen widen = {})
 {
     constexpr int AT_LAUNCH = 65536 / THREADS / 8 * 8, WIDENING_REGISTERS = 40;
     constexpr int FREED =
@@ -129,12 +130,12 @@ FAB_DEVICE void specialise(Setup setup, Produce produce, Consume consume, int la
         publish_to_async_units();
     }
     __syncthreads();
-    await_previous_kernel();
+    const bool even = await_schedule(a);
     const unsigned warp = warp_id();
     if (warp < WARPGROUP_WARPS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
         if (lane_id() < lanes)
-            produce(warp);
+            produce(warp, even);
         if constexpr (has(FABATTN_FEATURE_PAGED))
             asm volatile("cp.async.wait_all;" ::: "memory");
     } else if (WIDENS && warp >= WARPGROUP_WARPS + WARPS) {

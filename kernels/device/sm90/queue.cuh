@@ -20,17 +20,17 @@ class WorkQueue
     // For each tile that this block gets, calls complete(tile) before it is posted, and then
     // f(tile). A whole warp may call in a kernel with pages, and its first lane then leads.
     template <Axis AXIS, class Complete, class F>
-    FAB_DEVICE void lead(const fab_args &a, Complete complete, F f)
+    FAB_DEVICE void lead(const fab_args &a, bool even, Complete complete, F f)
     {
         int tile = int(blockIdx.x - gridDim.x);
         for (unsigned n = 0;; n++) {
             if constexpr (has(FABATTN_FEATURE_PAGED)) {
                 if (lane_id() == 0)
-                    post<AXIS>(a, n, tile, complete);
+                    post<AXIS>(a, even, n, tile, complete);
                 __syncwarp(); // lanes that spun at the barrier would starve the first
                 if ((*this)[n].row == NO_MORE)
                     return;
-            } else if (!post<AXIS>(a, n, tile, complete)) {
+            } else if (!post<AXIS>(a, even, n, tile, complete)) {
                 return;
             }
             f((*this)[n]);
@@ -66,13 +66,13 @@ class WorkQueue
 
     // Claims the next tile that has a row, as the block's n-th. False if there is none.
     template <Axis AXIS, class Complete>
-    FAB_DEVICE bool post(const fab_args &a, unsigned n, int &tile, Complete complete)
+    FAB_DEVICE bool post(const fab_args &a, bool even, unsigned n, int &tile, Complete complete)
     {
         ring.acquire(n);
         Tile &work = slots[ring.buffer(n)];
-        const Tiles<AXIS> tiles(a);
+        const Tiles<AXIS> tiles(a, even);
         do
-            tile = a.tile_counter ? atomicAdd(a.tile_counter, 1) : tile + gridDim.x;
+            tile = a.tile_counter && !even ? atomicAdd(a.tile_counter, 1) : tile + gridDim.x;
         while (!tiles.locate(work, tile) && tile < tiles.count());
         const bool more = tile < tiles.count();
         if (more)

@@ -136,12 +136,21 @@ FAB_DEVICE void pin(PackedFragment<COLUMNS> &f)
 
 enum class Into { FRESH, SUM }; // d = a b, or d += a b
 
+template <Into INTO, int COLUMNS>
+FAB_DEVICE void pin_target(Fragment<COLUMNS> &d)
+{
+    if constexpr (INTO == Into::SUM)
+        pin(d);
+    else // what it held need not be kept until here
+        d.each([](float &value, int, int) { asm volatile("" : "=f"(value)); });
+}
+
 // Starts a product, as one group for await_products. Both operands are in shared memory.
 template <Into INTO, int COLUMNS, class A, class B>
 FAB_DEVICE void start_product(Fragment<COLUMNS> &d, A a, B b)
 {
     static_assert(A::DEPTH == B::DEPTH);
-    pin(d);
+    pin_target<INTO>(d);
     asm volatile("wgmma.fence.sync.aligned;");
     FAB_UNROLL
     for (int k = 0; k < B::DEPTH; k += 16)
@@ -156,7 +165,7 @@ FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<B::DEPTH> &a,
 {
     // An instruction must fit the registers that a thread has at launch.
     constexpr int PIECES = COLUMNS / 2 >= 65536 / THREADS ? 2 : 1, WIDTH = COLUMNS / PIECES;
-    pin(d);
+    pin_target<INTO>(d);
     pin(a);
     asm volatile("wgmma.fence.sync.aligned;");
     FAB_UNROLL
@@ -164,6 +173,25 @@ FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<B::DEPTH> &a,
         Wgmma<WIDTH>::template issue<B::MAJOR>(
             reinterpret_cast<Fragment<WIDTH> *>(&d)[i % PIECES], a.x[i / PIECES],
             b.descriptor(i / PIECES * 16, i % PIECES * WIDTH), INTO == Into::SUM || i >= PIECES);
+    asm volatile("wgmma.commit_group.sync.aligned;");
+}
+
+// The same with only its first columns `held` there.
+template <Into INTO, int COLUMNS, int HELD, class A, class B>
+FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<HELD> &held, A a, B b)
+{
+    pin_target<INTO>(d);
+    pin(held);
+    asm volatile("wgmma.fence.sync.aligned;");
+    FAB_UNROLL
+    for (int k = 0; k < B::DEPTH; k += 16) {
+        const int add = INTO == Into::SUM || k > 0;
+        if (k < HELD)
+            Wgmma<COLUMNS>::template issue<B::MAJOR>(d, held.x[k / 16], b.descriptor(k), add);
+        else
+            Wgmma<COLUMNS>::template issue<A::MAJOR, B::MAJOR>(d, a.descriptor(k), b.descriptor(k),
+                                                               add);
+    }
     asm volatile("wgmma.commit_group.sync.aligned;");
 }
 
