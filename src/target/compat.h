@@ -13,7 +13,7 @@ enum {
 
 #define COMPAT_OLDEST_GLIBC "2.17"
 #define COMPAT_FIRST_CONDA_CUDA "12.0"
-#define COMPAT_FIRST_FP8_CUDA "12.0"
+#define COMPAT_FIRST_FP8_CUDA "12.4"
 
 struct cuda_release {
     const char *version;      /* "12.4" */
