@@ -224,7 +224,7 @@ def add_grid_arguments(parser):
     add("--head-dims", type=int, default=[64, 128, 256])
     add("--lengths", type=int, default=[1024, 4096, 16384])
     add("--causal", type=int, choices=(0, 1), default=[0, 1])
-    parser.add_argument("--rounds", type=int, default=4, help="each contender's turns of 5 calls")
+    parser.add_argument("--rounds", type=int, default=12, help="each contender's turns of 5 calls")
 
 
 def parse(arguments):

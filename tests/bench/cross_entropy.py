@@ -1,6 +1,7 @@
 """The fused cross-entropy beside torch's: the time and peak memory of a forward and backward pass.
 
-"torch" computes in the logits' dtype. "torch, fp32" first widens them, as transformers does.
+"torch" computes in the logits' dtype. "torch, fp32" first widens them, as transformers does. The
+last two columns replay a CUDA graph, which leaves out the host's time.
 """
 
 import functools
@@ -9,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from flash_attn.losses.cross_entropy import CrossEntropyLoss
-from timing import DEVICE, race
+from timing import DEVICE, race, race_graphs
 
 SHAPES = [
     (8192, 131072, torch.bfloat16),
@@ -24,6 +25,7 @@ CONTENDERS = {
     "torch": F.cross_entropy,
     "torch, fp32": lambda logits, labels: F.cross_entropy(logits.float(), labels),
 }
+REPLAYED = ("ours", "torch")
 
 
 def step(function, logits, labels):
@@ -38,7 +40,8 @@ def extra_bytes(call):
 
 def main():
     print(f"{torch.cuda.get_device_name()}; microseconds (extra memory, in sizes of the logits)\n")
-    print("| Logits |", " | ".join(CONTENDERS), "|\n|---" + "|---" * len(CONTENDERS) + "|")
+    columns = [*CONTENDERS, *(f"{name}, replayed" for name in REPLAYED)]
+    print("| Logits |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
     for rows, classes, dtype in SHAPES:
         labels = torch.randint(classes, (rows,), device=DEVICE)
         calls = {}
@@ -49,7 +52,9 @@ def main():
         race(calls, rounds=2)  # to warm up
         # For `race`, a name that is no peer's is a prefix of attention kernels, which none runs.
         seconds = race(calls, rounds=5, queued=True)
-        cells = (f"{seconds[name] * 1e6:,.0f} ({sizes[name]:.1f})" for name in calls)
+        cells = [f"{seconds[name] * 1e6:,.0f} ({sizes[name]:.1f})" for name in calls]
+        replayed = race_graphs({name: calls[name] for name in REPLAYED}, rounds=5)
+        cells += (f"{time * 1e6:,.0f}" for time in replayed.values())
         print(f"| {rows:,} x {classes:,}, {str(dtype)[6:]} |", " | ".join(cells), "|")
 
 

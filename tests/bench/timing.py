@@ -7,6 +7,7 @@ starts with "baseline:" runs in another libfabattn.
 import contextlib
 import functools
 import itertools
+import random
 import statistics
 import sys
 from unittest import mock
@@ -114,11 +115,14 @@ def race(calls, rounds, queued=False):
     """Each call's seconds, as the median of CUDA-event timings.
 
     The contenders take turns, so that a drift in clocks or temperature falls on all of them alike.
+    Their order changes, since at the power limit a call is faster behind one that draws less.
     A turn's calls are timed one by one, or if `queued` as one run behind a further call.
     """
     samples, run = (1, CALLS_A_TURN) if queued else (CALLS_A_TURN, 1)
     events = {name: [] for name in calls}
-    for _, (name, call) in itertools.product(range(rounds), calls.items()):
+    rng = random.Random(0)
+    turns = [turn for _ in range(rounds) for turn in rng.sample([*calls.items()], len(calls))]
+    for name, call in turns:
         with choosing(name):
             if queued:
                 call()
