@@ -101,7 +101,7 @@ test_a_memory_limit_is_named() {
     tiny_sources
     expect 0 fabuild compile
     echo >>data/kernels/variants.def
-    expect 1 prlimit --as=$((100 << 20)) fabuild compile
+    expect 1 prlimit --as=$((80 << 20)) fabuild compile
     has "$ERR" "ran out of memory" srun
 }
 
