@@ -85,7 +85,7 @@ struct BackwardShared {
                             Send send) const
     {
         unsigned n = 0;
-        if (warp == 0) {
+        const auto queries = [&] {
             control.tiles.template lead<Axis::KEYS>(
                 a, false, [](Work &) {},
                 [&](const Work &w) {
@@ -95,7 +95,8 @@ struct BackwardShared {
                             load_bias(maps, w, walk, n);
                     }
                 });
-        } else if (warp == 1) {
+        };
+        const auto keys = [&] {
             unsigned shares = 0;
             control.tiles.follow([&](const Work &w) {
                 if (!QueryWalk(a, w).done())
@@ -103,11 +104,12 @@ struct BackwardShared {
                 control.shares.template admit<STAGED>(a, w, shares);
             });
             control.shares.close(shares);
-        } else {
+        };
+        take_role(warp, queries, keys, [&](int warpgroup) {
             control.shares.template forward<STAGED>(
-                a, warp - 2,
-                [&](const Share &share, unsigned which) { send(warp - 2, share, which); });
-        }
+                a, warpgroup,
+                [&](const Share &share, unsigned which) { send(warpgroup, share, which); });
+        });
     }
 
   private:

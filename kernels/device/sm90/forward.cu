@@ -23,7 +23,7 @@ namespace
 {
 
 constexpr bool PING_PONG = (OPTIONS & FAB_PING_PONG) != 0;
-constexpr int PRODUCER_REGISTERS = CONSUMERS > 2 ? 32 : SPLITS ? 56 : 40;
+constexpr int PRODUCER_REGISTERS = CONSUMERS > 2 ? 32 : WIDENS ? 48 : SPLITS ? 56 : 40;
 
 // The weights of so many keys are worked out while P V still reads the last ones, and wait in
 // registers of their own. The rest are left until they can be rounded, which then takes no time.

@@ -93,8 +93,7 @@ FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp
 {
     const Shared smem;
     Control &control = smem.control;
-    unsigned n = 0;
-    if (warp == 0)
+    const auto keys = [&] {
         control.tiles.lead<Axis::QUERIES>(
             a, even,
             [&](QueryWork &w) {
@@ -103,13 +102,18 @@ FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp
                     w.share_out(a);
             },
             key_stream(a, a.p.k, maps.k, {0, a.key_elements}, control.k, smem.k));
-    else if (warp == 1)
+    };
+    const auto values = [&] {
         control.tiles.follow(
             key_stream(a, a.p.v, maps.v, {0, a.value_elements}, control.stored_v, smem.stored_v));
-    else if (warp == 2 && lane_id() == 0)
-        control.tiles.follow([&](const QueryWork &w) { load_queries(a, w, maps.q, n++); });
-    else if (has_bias(a))
-        control.tiles.follow([&](const QueryWork &w) { load_bias(a, w, maps.bias, n); });
+    };
+    take_role(warp, keys, values, [&](bool last) {
+        unsigned n = 0;
+        if (!last && lane_id() == 0)
+            control.tiles.follow([&](const QueryWork &w) { load_queries(a, w, maps.q, n++); });
+        else if (has_bias(a))
+            control.tiles.follow([&](const QueryWork &w) { load_bias(a, w, maps.bias, n); });
+    });
 }
 
 template <class Wide>

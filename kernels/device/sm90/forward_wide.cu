@@ -71,18 +71,20 @@ FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp
 {
     const Shared smem;
     Control &control = smem.control;
-    if (warp == 0) {
+    const auto keys = [&] {
         control.tiles.lead<Axis::QUERIES>(
             a, even, [&](QueryWork &w) { w.lay_out(a); },
             key_stream(a, a.p.k, maps.k, {0, a.key_elements}, control.k, smem.k));
-    } else if (warp < 3) {
-        const int side = warp - 1;
+    };
+    const auto queries = [&] {
+        unsigned n = 0;
+        if (lane_id() == 0)
+            control.tiles.follow([&](const QueryWork &w) { load_queries(a, maps, w, n++); });
+    };
+    take_role(warp, keys, queries, [&](int side) {
         control.tiles.follow(key_stream(a, a.p.v, maps.v, {side * HALF, a.value_elements},
                                         control.v[side], smem.values(side, 0)));
-    } else if (lane_id() == 0) {
-        unsigned n = 0;
-        control.tiles.follow([&](const QueryWork &w) { load_queries(a, maps, w, n++); });
-    }
+    });
 }
 
 class Consumer

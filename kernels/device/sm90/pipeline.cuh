@@ -114,16 +114,29 @@ struct Nothing {
     FAB_DEVICE void operator()() const {}
 };
 
+// The first two producer warps have a role each, and the others call pair(0) and pair(1). A chain
+// of comparisons would become a jump table, and behind one, ptxas before 12.4 forgets `setmaxnreg`.
+template <class First, class Second, class Pair>
+FAB_DEVICE void take_role(int warp, First first, Second second, Pair pair)
+{
+    if (warp & 2)
+        pair(warp & 1);
+    else if (warp & 1)
+        second();
+    else
+        first();
+}
+
 // Runs a block: thread 0 calls setup(), then `lanes` of each warp of the first warpgroup call
 // produce(warp, even lengths), and the next warpgroups take its registers and call
-// consume(warpgroup, warp). In a kernel that WIDENS, a last one calls widen().
+// consume(warpgroup, warp). In a kernel that WIDENS, a last one calls widen(). It gives up its
+// registers with the same instruction as the first, since ptxas before 12.4 heeds only one.
 template <int PRODUCER_REGISTERS, class Setup, class Produce, class Consume, class Widen = Nothing>
 FAB_DEVICE void specialise(const fab_args &a, Setup setup, Produce produce, Consume consume,
                            int lanes = 1, Widen widen = {})
 {
-    constexpr int AT_LAUNCH = 65536 / THREADS / 8 * 8, WIDENING_REGISTERS = 40;
-    constexpr int FREED =
-        AT_LAUNCH - PRODUCER_REGISTERS + (WIDENS ? AT_LAUNCH - WIDENING_REGISTERS : 0);
+    constexpr int AT_LAUNCH = 65536 / THREADS / 8 * 8;
+    constexpr int FREED = (AT_LAUNCH - PRODUCER_REGISTERS) * (WIDENS ? 2 : 1);
     constexpr int CONSUMER_REGISTERS = (AT_LAUNCH + FREED / CONSUMERS) / 8 * 8;
     if (threadIdx.x == 0) {
         setup();
@@ -132,15 +145,15 @@ FAB_DEVICE void specialise(const fab_args &a, Setup setup, Produce produce, Cons
     __syncthreads();
     const bool even = await_schedule(a);
     const unsigned warp = warp_id();
-    if (warp < WARPGROUP_WARPS) {
+    const bool widens = WIDENS && warp >= WARPGROUP_WARPS + WARPS;
+    if (warp < WARPGROUP_WARPS || widens) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
-        if (lane_id() < lanes)
+        if (widens)
+            widen();
+        else if (lane_id() < lanes)
             produce(warp, even);
         if constexpr (has(FABATTN_FEATURE_PAGED))
             asm volatile("cp.async.wait_all;" ::: "memory");
-    } else if (WIDENS && warp >= WARPGROUP_WARPS + WARPS) {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(WIDENING_REGISTERS));
-        widen();
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
         consume(warp / WARPGROUP_WARPS - 1, warp % WARPGROUP_WARPS);

@@ -213,8 +213,13 @@ struct SharePiece {
 
     static FAB_DEVICE void add_vector(float4 *sum, float4 x)
     {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
         asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(sum), "f"(x.x), "f"(x.y),
                      "f"(x.z), "f"(x.w));
+#else // CUDA 12.0 has no vector form
+        atomicAdd(&sum->x, x.x), atomicAdd(&sum->y, x.y);
+        atomicAdd(&sum->z, x.z), atomicAdd(&sum->w, x.w);
+#endif
     }
 };
 
