@@ -234,7 +234,7 @@ static fabattn_status check_built(const fabattn_params *p, const struct fab_gpu 
                    ? FABATTN_OK
                    : FAB_FAIL(NOT_BUILT,
                               "the kernel for qv was left out of this build; it needs SM 9.0 as a "
-                              "target, CUDA 12.4, the serving kernels and 512 in "
+                              "target, CUDA 12.0, the serving kernels and 512 in "
                               "\"kernels.head_dims\"");
     for (size_t i = 0; i < FAB_VARIANT_COUNT; i++) {
         const struct fab_shape *shape = &fab_variants[i].shape;
