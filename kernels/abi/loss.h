@@ -10,6 +10,7 @@ enum { FAB_LOSS_SPAN = 16384 };
 struct fab_loss_args {
     fabattn_loss_params p; /* total_classes is filled in */
     int32_t spans;         /* of a row in the backward pass; 0 in the forward pass */
+    int32_t reduces;       /* non-zero in the forward pass's second launch, of one block */
 };
 
 #endif

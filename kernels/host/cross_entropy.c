@@ -6,14 +6,16 @@
 
 #include <math.h>
 
+/* Where the struct ended at first. */
+#define FIRST_SIZE offsetof(fabattn_loss_params, reduction)
+
 enum { MAX_CLASSES = 1 << 30 };
 
 static fabattn_status read_params(fabattn_loss_params *p, const fabattn_loss_params *given)
 {
-    REQUIRE(given && given->size >= sizeof *p,
+    REQUIRE(given && given->size >= FIRST_SIZE,
             "params is NULL or too small; start from FABATTN_LOSS_PARAMS_INIT");
-    FAB_TRY(fab_check_newer_fields(given, given->size, sizeof *p));
-    *p = *given;
+    FAB_TRY(fab_copy_versioned(p, sizeof *p, given, given->size));
     if (p->total_classes == 0)
         p->total_classes = p->classes;
     REQUIRE(p->dtype >= FABATTN_LOGITS_FP16 && p->dtype <= FABATTN_LOGITS_FP32,
@@ -30,6 +32,11 @@ static fabattn_status read_params(fabattn_loss_params *p, const fabattn_loss_par
             "label_smoothing is %g; it must be from 0 to 1", (double)p->label_smoothing);
     REQUIRE(isfinite(p->logit_scale) && isfinite(p->lse_square_scale),
             "logit_scale and lse_square_scale must be finite");
+    REQUIRE(p->reduction >= FABATTN_REDUCE_NONE && p->reduction <= FABATTN_REDUCE_MEAN,
+            "reduction is %lld, which is no fabattn_reduction", (long long)p->reduction);
+    REQUIRE(!p->reduction || p->total_classes == p->classes,
+            "a shard (%d of %lld classes) cannot be reduced; join the shards' losses first",
+            p->classes, (long long)p->total_classes);
     return FABATTN_OK;
 }
 
@@ -40,7 +47,7 @@ static fabattn_status check_array(const char *name, const void *data, size_t ali
     return FABATTN_OK;
 }
 
-static fabattn_status check_memory(const fabattn_loss_params *p, fabattn_pass pass)
+static fabattn_status check_rows(const fabattn_loss_params *p, fabattn_pass pass)
 {
     const size_t element = p->dtype == FABATTN_LOGITS_FP32 ? sizeof(float) : sizeof(uint16_t);
     FAB_TRY(check_array("logits", p->logits, element));
@@ -61,6 +68,18 @@ static fabattn_status check_memory(const fabattn_loss_params *p, fabattn_pass pa
     return check_array("dlogits", p->dlogits, element);
 }
 
+static fabattn_status check_reduction(const fabattn_loss_params *p, fabattn_pass pass)
+{
+    FAB_TRY(check_array("divisor", p->divisor, sizeof(float)));
+    if (pass == FABATTN_BACKWARD)
+        return FABATTN_OK;
+    if (p->z_loss) {
+        REQUIRE(p->z_losses || p->rows == 0, "z_loss is set, but z_losses is not");
+        FAB_TRY(check_array("z_loss", p->z_loss, sizeof(float)));
+    }
+    return check_array("loss", p->loss, sizeof(float));
+}
+
 /* The kernel is the same in every dtype that the library was built in. */
 static fabattn_status find_image(const struct fab_gpu *gpu, int *dtype)
 {
@@ -75,9 +94,13 @@ static fabattn_status run(const fabattn_loss_params *params, fabattn_pass pass)
     struct fab_loss_args args = {0};
     const fabattn_loss_params *p = &args.p;
     FAB_TRY(read_params(&args.p, params));
-    if (p->rows == 0)
+    const bool reduces = p->reduction && pass == FABATTN_FORWARD;
+    if (p->rows == 0 && !reduces)
         return FABATTN_OK;
-    FAB_TRY(check_memory(p, pass));
+    if (p->rows > 0)
+        FAB_TRY(check_rows(p, pass));
+    if (p->reduction)
+        FAB_TRY(check_reduction(p, pass));
     if (pass == FABATTN_BACKWARD)
         args.spans = (int32_t)fab_ceil_div(p->classes, FAB_LOSS_SPAN);
 
@@ -90,7 +113,12 @@ static fabattn_status run(const fabattn_loss_params *params, fabattn_pass pass)
     FAB_TRY(fab_device_open(&device, p->device));
     FAB_TRY(find_image(fab_device_gpu(device), &call.dtype));
     FAB_TRY(fab_device_enter(device, &switched));
-    const fabattn_status status = fab_device_launch(device, &call);
+    fabattn_status status = p->rows > 0 ? fab_device_launch(device, &call) : FABATTN_OK;
+    if (status == FABATTN_OK && reduces) {
+        args.reduces = 1;
+        call.blocks = 1;
+        status = fab_device_launch(device, &call);
+    }
     fab_device_leave(switched);
     return status;
 }

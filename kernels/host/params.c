@@ -13,12 +13,14 @@
 
 enum { MAX_LATENT_HEAD_DIM = 64 };
 
-fabattn_status fab_check_newer_fields(const void *given, size_t size, size_t known)
+fabattn_status fab_copy_versioned(void *p, size_t known, const void *given, size_t size)
 {
     for (size_t i = known; i < size; i++)
         REQUIRE(((const unsigned char *)given)[i] == 0,
                 "params sets a field newer than this library (%s); rebuild the bundle",
                 FABATTN_VERSION);
+    memset(p, 0, known);
+    memcpy(p, given, size < known ? size : known);
     return FABATTN_OK;
 }
 
@@ -27,10 +29,7 @@ static fabattn_status copy_versioned(fabattn_params *p, const fabattn_params *gi
     REQUIRE(given, "params is NULL");
     REQUIRE(given->size >= FIRST_SIZE, "params.size is %u; start from FABATTN_PARAMS_INIT",
             (unsigned)given->size);
-    FAB_TRY(fab_check_newer_fields(given, given->size, sizeof *p));
-    memset(p, 0, sizeof *p);
-    memcpy(p, given, given->size < sizeof *p ? given->size : sizeof *p);
-    return FABATTN_OK;
+    return fab_copy_versioned(p, sizeof *p, given, given->size);
 }
 
 static fabattn_status check_sizes(const fabattn_params *p)

@@ -15,8 +15,9 @@
             return FAB_FAIL(INVALID, __VA_ARGS__);                                                 \
     } while (0)
 
-/* A struct from a newer header is taken if all that lies past its first `known` bytes is zero. */
-fabattn_status fab_check_newer_fields(const void *given, size_t size, size_t known);
+/* Copies `given`, of `size` bytes, to `p`, of `known` bytes. What an older header lacks becomes
+ * zero, and what a newer one adds must be zero. */
+fabattn_status fab_copy_versioned(void *p, size_t known, const void *given, size_t size);
 
 /* Checks the sizes and options of `given`, which may come from an older or newer header. */
 fabattn_status fab_params_read(fabattn_params *p, const fabattn_params *given, fabattn_pass pass);

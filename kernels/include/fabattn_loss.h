@@ -17,6 +17,12 @@ typedef enum fabattn_logits {
     FABATTN_LOGITS_FP32 = 2
 } fabattn_logits;
 
+typedef enum fabattn_reduction {
+    FABATTN_REDUCE_NONE = 0,
+    FABATTN_REDUCE_SUM = 1,
+    FABATTN_REDUCE_MEAN = 2 /* over the rows whose label is not ignore_index; NaN without any */
+} fabattn_reduction;
+
 /* Pointers are device pointers. With x = logit_scale * (a row of logits), y its label and
  * s = label_smoothing:
  *
@@ -57,9 +63,16 @@ typedef struct fabattn_loss_params {
     int64_t total_classes;
 
     /* Backward. */
-    const float *dlosses; /* (rows) */
+    const float *dlosses; /* (rows); with a reduction, one: the gradient of `loss` */
     void *dlogits;        /* may be `logits`, with the same stride; otherwise apart from it */
     int64_t dlogits_stride;
+
+    /* With a reduction, the forward pass goes on to add up `losses` and `z_losses` in a fixed
+     * order, even for 0 rows. A shard cannot be reduced. Each pointer is to one float. */
+    int64_t reduction; /* a fabattn_reduction */
+    float *loss;       /* forward */
+    float *z_loss;     /* forward, optional; it needs z_losses */
+    float *divisor;    /* of the sums; written by the forward pass, read by the backward pass */
 } fabattn_loss_params;
 
 #define FABATTN_LOSS_PARAMS_INIT                                                                   \
@@ -69,7 +82,7 @@ typedef struct fabattn_loss_params {
 
 FABATTN_API fabattn_status fabattn_cross_entropy_forward(const fabattn_loss_params *params);
 
-/* Overwrites dlogits, given dlosses and the forward pass's parameters and lse. */
+/* Overwrites dlogits, given dlosses and the forward pass's parameters, lse and divisor. */
 FABATTN_API fabattn_status fabattn_cross_entropy_backward(const fabattn_loss_params *params);
 
 #ifdef __cplusplus

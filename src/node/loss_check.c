@@ -9,6 +9,7 @@
 /* Rows are longer than a block takes in the backward pass, and an odd stride starts each at another
  * place in its 16 bytes. */
 enum { ROWS = 9, CLASSES = 17011, STRIDE = CLASSES + 2, IGNORED = -100, POISON = 0xff };
+enum { COUNTED = ROWS - 1 }; /* one row is ignored */
 
 static const float SCALE = 0.75F, SMOOTHING = 0.125F, Z_SCALE = 0x1p-6F;
 /* What float32 sums, exp2 and log can add, relative to a result's terms. */
@@ -26,11 +27,22 @@ struct image {
     _Alignas(16) union tensor dlogits;
     int64_t labels[ROWS];
     float dlosses[ROWS], lse[ROWS], losses[ROWS], z_losses[ROWS];
+    float loss, z_loss, divisor;
+};
+
+static const struct form {
+    const char *name;
+    bool in_place;
+    fabattn_reduction reduction;
+} FORMS[] = {
+    {"", false, FABATTN_REDUCE_NONE},
+    {", in place", true, FABATTN_REDUCE_NONE},
+    {", averaged", false, FABATTN_REDUCE_MEAN},
 };
 
 struct run {
     fabattn_logits dtype;
-    bool in_place;
+    struct form form;
     struct image *given, *got;
     double worst;
 };
@@ -84,8 +96,12 @@ static bool launch(const struct run *run, const struct library *library, struct 
         .losses = ON_GPU(losses),
         .z_losses = ON_GPU(z_losses),
         .dlosses = ON_GPU(dlosses),
-        .dlogits = run->in_place ? ON_GPU(logits) : ON_GPU(dlogits),
+        .dlogits = run->form.in_place ? ON_GPU(logits) : ON_GPU(dlogits),
         .dlogits_stride = STRIDE,
+        .reduction = run->form.reduction,
+        .loss = ON_GPU(loss),
+        .z_loss = ON_GPU(z_loss),
+        .divisor = ON_GPU(divisor),
     };
 #undef ON_GPU
     for (fabattn_pass pass = FABATTN_FORWARD; pass <= FABATTN_BACKWARD; pass++)
@@ -108,9 +124,11 @@ static bool agrees(struct run *run, const char *name, int row, double got, doubl
 
 static bool judge_gradients(struct run *run, int row, double lse, struct error *err)
 {
-    const union tensor *got = run->in_place ? &run->got->logits : &run->got->dlogits;
+    const union tensor *got = run->form.in_place ? &run->got->logits : &run->got->dlogits;
     const int64_t label = run->given->labels[row];
-    const double gain = label == IGNORED ? 0 : run->given->dlosses[row] * SCALE;
+    const float *dlosses = run->given->dlosses;
+    const double dloss = run->form.reduction ? dlosses[0] / COUNTED : dlosses[row];
+    const double gain = label == IGNORED ? 0 : dloss * SCALE;
     const double roundoff =
         run->dtype == FABATTN_LOGITS_FP32 ? 0 : half_roundoff((fabattn_dtype)run->dtype);
     for (int c = 0, i = row * STRIDE; c < CLASSES; c++, i++) {
@@ -148,20 +166,40 @@ static bool judge_row(struct run *run, int row, struct error *err)
            judge_gradients(run, row, lse, err);
 }
 
+/* Against the rows' results, which judge_row answers for. */
+static bool judge_mean(const char *name, float got, const float *rows, struct error *err)
+{
+    double want = 0;
+    for (int row = 0; row < ROWS; row++)
+        want += (double)rows[row] / COUNTED;
+    return fabs(got - want) <= FLOAT32_ERROR * fabs(want) ||
+           error_set(err, "%s is %.7g, but the rows' mean is %.7g", name, got, want);
+}
+
+static bool judge(struct run *run, struct error *err)
+{
+    const struct image *got = run->got;
+    if (run->form.reduction && !(judge_mean("loss", got->loss, got->losses, err) &&
+                                 judge_mean("z_loss", got->z_loss, got->z_losses, err)))
+        return false;
+    for (int row = 0; row < ROWS; row++)
+        if (!judge_row(run, row, err))
+            return false;
+    return true;
+}
+
 bool loss_check(const struct library *library, struct gpu *gpu, double *worst, struct error *err)
 {
     static const char *const names[] = {"fp16", "bf16", "fp32"};
     SCRATCH(scratch);
     struct image *images = arena_alloc(scratch, 2, sizeof *images);
-    for (size_t i = 0; i < 2 * ARRAY_LEN(names); i++) {
-        struct run run = {i / 2, i % 2, &images[0], &images[1], *worst};
+    const size_t forms = ARRAY_LEN(FORMS);
+    for (size_t i = 0; i < ARRAY_LEN(names) * forms; i++) {
+        struct run run = {i / forms, FORMS[i % forms], &images[0], &images[1], *worst};
         fill(&run);
-        bool ok = launch(&run, library, gpu, err);
-        for (int row = 0; ok && row < ROWS; row++)
-            ok = judge_row(&run, row, err);
-        if (!ok)
+        if (!launch(&run, library, gpu, err) || !judge(&run, err))
             return error_set(err, "GPU %d, cross-entropy in %s%s: %s", gpu->ordinal,
-                             names[run.dtype], run.in_place ? ", in place" : "", err->what);
+                             names[run.dtype], run.form.name, err->what);
         *worst = run.worst;
     }
     return true;

@@ -17,7 +17,9 @@ SHAPES = [
     (8192, 50257, torch.bfloat16),
     (4096, 131072, torch.float32),
     (1024, 131072, torch.bfloat16),
+    (512, 131072, torch.bfloat16),
     (128, 131072, torch.bfloat16),
+    (16, 131072, torch.bfloat16),
 ]
 CONTENDERS = {
     "ours": CrossEntropyLoss(),

@@ -137,6 +137,8 @@ last-class lse is wrong in row 0
 z-loss     dlogits is wrong in row 0
 overrun    it wrote between the rows
 EOF
+    LOSS_FAULT=count expect 1 b/bin/fabuild verify
+    has "$ERR" 'GPU 0, cross-entropy in fp16, averaged: loss is'
 }
 
 test_dropout_that_drops_nothing_fails() {

@@ -11,6 +11,7 @@ from flash_attn.ops.triton.cross_entropy import cross_entropy_loss
 from test_dtensor import RANKS, needs_dtensor, on_ranks  # noqa: F401
 
 DTYPES = [torch.float16, torch.bfloat16, torch.float32]
+REDUCTIONS = ["mean", "sum"]
 EVERYTHING = {"label_smoothing": 0.1, "logit_scale": 0.7, "lse_square_scale": 0.01}
 
 
@@ -136,6 +137,120 @@ def test_the_module_reduces_as_torch_does(reduction, randn):
     torch.testing.assert_close(loss - z_loss, want)
 
 
+def exact_reduced(logits, labels, dloss, reduction, **options):
+    """Also returns each row's share of `dloss`."""
+    divisor = (labels != -100).sum() if reduction == "mean" else 1
+    dlosses = (dloss.double() / divisor).expand(len(labels))
+    losses, z_losses, dlogits = exact(logits, labels, dlosses, **options)
+    return (losses.sum() / divisor, z_losses.sum() / divisor, dlogits), dlosses
+
+
+def reduced(logits, labels, reduction, **options):
+    return CrossEntropyLoss(reduction=reduction, return_z_loss=True, **options)(logits, labels)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("rows", [3, 33, 256, 1283])
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_reduced_losses_and_gradients(dtype, reduction, rows, in_place, randn):
+    logits, labels, dlosses = inputs(randn, rows, 301, dtype)
+    logits /= 4  # or among so many rows, some label's probability would cancel its target
+    labels[4::5] = -100
+    want, shares = exact_reduced(logits, labels, dlosses[0], reduction, **EVERYTHING)
+    options = {"reduction": reduction, "inplace_backward": in_place, **EVERYTHING}
+    assert_agree(fused(logits, labels, dlosses[0], reduced, **options), want, shares, 0.1 / 301)
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_a_million_rows_add_up_accurately_and_to_the_same_bits(reduction, randn):
+    """The rows are alike, so the errors of a sum in float32 would not cancel."""
+    logits = randn(1, 3, dtype=torch.float32).repeat(2**20 + 77, 1)
+    labels = torch.zeros(len(logits), dtype=torch.int64, device=logits.device)
+    labels[::7] = -100
+    rows = torch.stack(cross_entropy_loss(logits, labels, lse_square_scale=0.1)).double()
+    want = rows.sum(1) / ((labels == 0).sum() if reduction == "mean" else 1)
+    got, again = (
+        torch.stack(reduced(logits, labels, reduction, lse_square_scale=0.1)) for _ in range(2)
+    )
+    torch.testing.assert_close(got.double(), want, rtol=2.0**-22, atol=0)
+    assert torch.equal(got, again)
+
+
+@pytest.mark.parametrize("rows", [0, 5])
+@pytest.mark.parametrize(("reduction", "want"), [("mean", torch.nan), ("sum", 0.0)])
+def test_a_reduction_of_no_kept_row(reduction, want, rows, randn):
+    logits, labels, dlosses = inputs(randn, 5, 300)
+    logits, labels = logits[:rows], labels.fill_(-100)[:rows]
+    *losses, dlogits = fused(logits, labels, dlosses[0], reduced, reduction=reduction, **EVERYTHING)
+    for loss in losses:
+        torch.testing.assert_close(loss, dlosses.new_tensor(want), rtol=0, atol=0, equal_nan=True)
+    assert torch.equal(dlogits, torch.zeros_like(logits))
+
+
+def test_a_label_that_is_no_class_counts_towards_the_mean(randn):
+    logits, labels, _ = inputs(randn, 6, 300)
+    labels[2], labels[3] = -1, 300
+    want = cross_entropy_loss(logits, labels)[0].sum() / 5
+    torch.testing.assert_close(CrossEntropyLoss()(logits, labels), want)
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_reduced_losses_can_be_scaled_in_place(reduction, randn):
+    def scaled(logits, labels):
+        loss, z_loss = reduced(logits, labels, reduction, **EVERYTHING)
+        loss /= 8
+        z_loss /= 8
+        return 1024 * loss, 1024 * z_loss
+
+    logits, labels, dlosses = inputs(randn, 9, 300)
+    got = fused(logits, labels, dlosses[0], scaled)
+    want, shares = exact_reduced(logits, labels, 128 * dlosses[0], reduction, **EVERYTHING)
+    assert_agree((got[0] / 128, got[1] / 128, got[2]), want, shares, 0.1 / 300)
+
+
+def test_a_reduction_takes_a_precomputed_lse(randn):
+    logits, labels, _ = inputs(randn, 5, 300)
+    lse, module = logits.float().logsumexp(1) + 1, CrossEntropyLoss()
+    torch.testing.assert_close(module(logits, labels, lse), module(logits, labels) + 1)
+
+
+def test_a_cuda_graph_follows_changing_labels(randn):
+    logits, labels, dlosses = inputs(randn, 40, 3000)
+
+    def step():
+        return fused(logits, labels, dlosses[0], reduced, reduction="mean", **EVERYTHING)
+
+    step()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        got = step()
+    for ignored in (0, 7, 30):
+        logits.copy_(randn(*logits.shape))
+        labels[:ignored] = -100
+        graph.replay()
+        want, shares = exact_reduced(logits, labels, dlosses[0], "mean", **EVERYTHING)
+        assert_agree(got, want, shares, 0.1 / 3000)
+
+
+@needs_dtensor
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_the_module_reduces_what_ranks_share(reduction, on_ranks, randn):  # noqa: F811
+    logits, labels, dlosses = inputs(randn, 9, RANKS * 1001)
+
+    def run(_rank):
+        shard = logits.chunk(RANKS, 1)[dist.get_rank()]
+        options = {"reduction": reduction, "process_group": dist.group.WORLD, **EVERYTHING}
+        alone = CrossEntropyLoss(**options)(shard, labels)
+        return *fused(shard, labels, dlosses[0], reduced, **options), alone
+
+    results = on_ranks(run)
+    dlogits = torch.cat([result[2] for result in results], 1)
+    want, shares = exact_reduced(logits, labels, dlosses[0], reduction, **EVERYTHING)
+    for loss, z_loss, _, alone in results:
+        assert_agree((loss, z_loss, dlogits), want, shares, 0.1 / logits.shape[1])
+        assert torch.equal(alone, loss)
+
+
 @needs_dtensor
 def test_ranks_share_the_classes(on_ranks, randn):  # noqa: F811
     logits, labels, dlosses = inputs(randn, 9, RANKS * 1001)
@@ -156,6 +271,22 @@ def test_it_compiles_into_one_graph(randn):
     compiled = torch.compile(cross_entropy_loss, fullgraph=True, backend="aot_eager")
     got = fused(logits, labels, dlosses, compiled, inplace_backward=True, **EVERYTHING)
     assert_agree(got, exact(logits, labels, dlosses, **EVERYTHING), dlosses)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.4", reason="as for the attention operators")
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("return_z_loss", [False, True])
+def test_the_module_compiles_into_one_graph(return_z_loss, dynamic, randn):
+    logits, labels, _ = inputs(randn, 5, 300)
+    module = CrossEntropyLoss(return_z_loss=return_z_loss, **EVERYTHING)
+
+    def step(function):
+        results = function(logits.requires_grad_(), labels)
+        return results, torch.autograd.grad(results[0] if return_z_loss else results, logits)
+
+    torch.compiler.reset()
+    compiled = torch.compile(module, fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    torch.testing.assert_close(step(compiled), step(module), rtol=0, atol=0)
 
 
 def test_what_cannot_be_right_is_refused(randn):

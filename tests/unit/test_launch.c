@@ -305,6 +305,70 @@ START_TEST(cross_entropy_is_one_launch_on_every_gpu_or_a_named_refusal)
 }
 END_TEST
 
+static fabattn_loss_params mean_problem(void)
+{
+    fabattn_loss_params p = loss_problem(HOPPER);
+    p.reduction = FABATTN_REDUCE_MEAN;
+    p.loss = p.divisor = address(4);
+    return p;
+}
+
+static int loss_launches(const fabattn_loss_params *p, fabattn_pass pass)
+{
+    const int before = driver_log()->launch_count;
+    const fabattn_status status = pass == FABATTN_FORWARD ? fabattn_cross_entropy_forward(p)
+                                                          : fabattn_cross_entropy_backward(p);
+    ck_assert_msg(status == FABATTN_OK, "%s", fabattn_last_error());
+    return driver_log()->launch_count - before;
+}
+
+START_TEST(a_reduction_is_one_more_forward_launch_even_of_no_rows)
+{
+    load_driver("standin", "12040");
+    fabattn_loss_params p = mean_problem();
+    ck_assert_int_eq(loss_launches(&p, FABATTN_FORWARD), 2);
+    const struct standin_launch *second = &driver_log()->launches[1];
+    ck_assert(second->stream == STREAM && !second->programmatic);
+    ck_assert_int_eq(loss_launches(&p, FABATTN_BACKWARD), 1);
+
+    p.size = offsetof(fabattn_loss_params, reduction);
+    ck_assert_int_eq(loss_launches(&p, FABATTN_FORWARD), 1);
+
+    p = mean_problem();
+    p.rows = 0;
+    p.logits = p.labels = NULL;
+    p.lse = p.losses = NULL;
+    p.z_loss = p.loss;
+    ck_assert_int_eq(loss_launches(&p, FABATTN_FORWARD), 1);
+    ck_assert_int_eq(loss_launches(&p, FABATTN_BACKWARD), 0);
+}
+END_TEST
+
+START_TEST(a_wrong_reduction_is_named_and_launches_nothing)
+{
+    load_driver("standin", "12040");
+    const char *const causes[] = {
+        "divisor is NULL", "no fabattn_reduction",          "a shard",  "loss is NULL",
+        "z_losses is not", "z_loss must be 4-byte aligned", "too small"};
+    fabattn_loss_params wrong[ARRAY_LEN(causes)];
+    for (size_t i = 0; i < ARRAY_LEN(wrong); i++)
+        wrong[i] = mean_problem();
+    wrong[0].divisor = NULL;
+    wrong[1].reduction = FABATTN_REDUCE_MEAN + 1;
+    wrong[2].total_classes = wrong[2].classes + 1;
+    wrong[3].loss = NULL;
+    wrong[4].z_loss = wrong[5].z_losses = address(5);
+    wrong[5].z_loss = (void *)((char *)address(6) + 2);
+    wrong[6].size = offsetof(fabattn_loss_params, dlogits_stride);
+    for (size_t i = 0; i < ARRAY_LEN(wrong); i++) {
+        ck_assert_int_eq(fabattn_cross_entropy_forward(&wrong[i]), FABATTN_ERROR_INVALID);
+        assert_has(fabattn_last_error(), causes[i]);
+    }
+    ck_assert_int_eq(fabattn_cross_entropy_backward(&wrong[0]), FABATTN_ERROR_INVALID);
+    ck_assert_int_eq(driver_log()->launch_count, 0);
+}
+END_TEST
+
 START_TEST(every_row_is_launched_as_the_driver_allows)
 {
     load_driver("standin", "12040");
@@ -503,6 +567,8 @@ START_TEST(each_failing_driver_call_is_reported_and_the_next_call_works)
 END_TEST
 
 UNIT_TESTS(cross_entropy_is_one_launch_on_every_gpu_or_a_named_refusal,
+           a_reduction_is_one_more_forward_launch_even_of_no_rows,
+           a_wrong_reduction_is_named_and_launches_nothing,
            every_row_is_launched_as_the_driver_allows,
            a_problem_with_nothing_in_it_is_no_empty_grid_or_map,
            the_largest_strides_that_are_accepted_can_be_mapped,

@@ -1,6 +1,7 @@
 // Cross-entropy, either way. Forward, a block takes a row: each thread keeps an online softmax of
 // its share, and the block merges them. Backward, a block takes a span of a row. Both only wait for
-// memory, so each thread has several 16-byte loads in flight.
+// memory, so each thread has several 16-byte loads in flight. A sum or mean of the rows' losses is
+// a second launch, of one block.
 //
 // The logits' type is chosen at run time, whatever dtype this unit is compiled in.
 #include "abi/loss.h"
@@ -206,7 +207,8 @@ FAB_DEVICE void backward(const fabattn_loss_params &p, const Row &row, int first
             dlogits[c] = T{};
         return;
     }
-    const float lse = p.lse[row.index], gain = p.dlosses[row.index] * p.logit_scale;
+    const float dloss = p.reduction ? *p.dlosses / *p.divisor : p.dlosses[row.index];
+    const float lse = p.lse[row.index], gain = dloss * p.logit_scale;
     const float with_z_loss = 1 + 2 * p.lse_square_scale * lse;
     const float share = p.label_smoothing / float(p.total_classes);
     const float labels_share = share + (1 - p.label_smoothing);
@@ -231,11 +233,54 @@ FAB_DEVICE void run(const fab_loss_args &a)
         backward<T>(a.p, Row(a.p, blockIdx.x / a.spans), blockIdx.x % a.spans * FAB_LOSS_SPAN);
 }
 
+// Of some rows. In fp32, a thread's sum of thousands of like terms would drift.
+struct Totals {
+    double loss, z_loss;
+    int counted; // labels that are not ignore_index
+
+    // Over the warp.
+    FAB_DEVICE void merge()
+    {
+        for (int lanes = FAB_WARP / 2; lanes > 0; lanes /= 2) {
+            loss += __shfl_xor_sync(ALL_LANES, loss, lanes);
+            z_loss += __shfl_xor_sync(ALL_LANES, z_loss, lanes);
+            counted += __shfl_xor_sync(ALL_LANES, counted, lanes);
+        }
+    }
+};
+
+FAB_DEVICE void reduce(const fabattn_loss_params &p)
+{
+    Totals totals = {};
+#pragma unroll IN_FLIGHT
+    for (int64_t row = threadIdx.x; row < p.rows; row += THREADS) {
+        totals.loss += p.losses[row];
+        totals.z_loss += p.z_loss ? p.z_losses[row] : 0;
+        totals.counted += p.labels[row] != p.ignore_index;
+    }
+    __shared__ Totals of_warp[WARPS];
+    totals.merge();
+    if (lane_id() == 0)
+        of_warp[threadIdx.x / FAB_WARP] = totals;
+    __syncthreads();
+    totals = lane_id() < WARPS ? of_warp[lane_id()] : Totals{};
+    totals.merge();
+    if (threadIdx.x != 0)
+        return;
+    const float divisor = p.reduction == FABATTN_REDUCE_MEAN ? float(totals.counted) : 1;
+    *p.divisor = divisor;
+    *p.loss = float(totals.loss) / divisor;
+    if (p.z_loss)
+        *p.z_loss = float(totals.z_loss) / divisor;
+}
+
 } // namespace
 
 FAB_KERNEL(const __grid_constant__ fab_loss_args a)
 {
-    if (a.p.dtype == FABATTN_LOGITS_FP16)
+    if (a.reduces)
+        reduce(a.p);
+    else if (a.p.dtype == FABATTN_LOGITS_FP16)
         run<Fp16>(a);
     else if (a.p.dtype == FABATTN_LOGITS_BF16)
         run<Bf16>(a);

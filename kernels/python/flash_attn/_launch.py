@@ -49,7 +49,7 @@ _OUTPUTS = {FORWARD: ("out", "lse", "probabilities"), BACKWARD: (*BACKWARD_RESUL
 _STREAM, _WORKSPACE, _WORKSPACE_SIZE = map(word, ("stream", "workspace", "workspace_size"))
 _PLAN_SIZE = ctypes.sizeof(_library.Plan)
 # A tensor without storage has 0 for an address, or its offset. Real memory is seldom this low.
-_LOW_ADDRESS = 2**36
+LOW_ADDRESS = 2**36
 
 
 def _public_current_stream(device: int) -> int:
@@ -75,7 +75,7 @@ def launch(direction: int, options: Options, tensors: Tensors) -> None:
             sizes += shape
             sizes += tensor.stride()
             addresses.append(address := tensor.data_ptr())
-            if tensor.is_neg() or (address < _LOW_ADDRESS and not _storage.has_storage(tensor)):
+            if tensor.is_neg() or (address < LOW_ADDRESS and not _storage.has_storage(tensor)):
                 break
         else:
             name = ""

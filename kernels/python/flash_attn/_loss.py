@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Callable
 from ctypes import c_float, c_int32, c_int64, c_uint32, c_void_p
 from typing import Any
@@ -13,7 +14,8 @@ from torch import Tensor
 from . import _dispatch, _launch, _library, _storage
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)  # indexed by fabattn_logits
-Results = tuple[Tensor, Tensor, Tensor]
+REDUCTIONS = ("none", "sum", "mean")  # indexed by fabattn_reduction
+Options = tuple[Any, ...]  # the values of _OPTIONS
 
 
 class Params(ctypes.Structure):
@@ -42,10 +44,18 @@ class Params(ctypes.Structure):
         ("dlosses", c_void_p),
         ("dlogits", c_void_p),
         ("dlogits_stride", c_int64),
+        ("reduction", c_int64),
+        ("loss", c_void_p),
+        ("z_loss", c_void_p),
+        ("divisor", c_void_p),
     )
 
 
-# Both operators end with these fields.
+# Takes every field in order, and gives bytes, the cheapest thing for ctypes to convert.
+_PACKED = struct.Struct("".join(field[1]._type_ for field in Params._fields_))
+_FLOAT = ctypes.sizeof(c_float)
+
+# The operators end with these.
 _OPTIONS = {
     "label_smoothing": "float",
     "logit_scale": "float",
@@ -53,32 +63,60 @@ _OPTIONS = {
     "ignore_index": "int",
     "first_class": "SymInt",
     "total_classes": "SymInt",
+    "reduction": "int",
+    "want_z_loss": "bool",
 }
 
 
 def _launch_pass(
-    name: str, options: tuple[float, ...], tensors: dict[str, Tensor], **fields: int
-) -> None:
-    """`tensors` are the inputs. The logits have rows without gaps, and the rest are contiguous."""
-    logits, device = tensors["logits"], tensors["logits"].device.index or 0
-    for field, tensor in tensors.items():
-        if not _storage.has_storage(tensor):
-            raise _storage.refusal(field, tensor)
-    params = Params(
-        size=ctypes.sizeof(Params),
-        device=device,
-        stream=_launch.current_stream(device),
-        dtype=DTYPES.index(logits.dtype),
-        rows=logits.shape[0],
-        classes=logits.shape[1],
-        logits_stride=logits.stride(0),
-        **dict(zip(_OPTIONS, options)),
-        **{field: tensor.data_ptr() for field, tensor in tensors.items()},
-        **fields,
-    )
-    status = getattr(_library.load(), f"fabattn_cross_entropy_{name}")(ctypes.byref(params))
-    if status:
+    logits: Tensor, labels: Tensor, state: Tensor, options: Options,
+    lse_given: bool = False, losses: int = 0, z_losses: int = 0,
+    dloss: Tensor | None = None, dlogits: Tensor | None = None,
+) -> None:  # fmt: skip
+    """Backward with `dloss` and `dlogits`; else forward, to the addresses of the two results."""
+    smoothing, scale, lse_square_scale, ignore_index, first, total, reduction, _ = options
+    (rows, classes), device = logits.shape, logits.get_device()
+    if not (logits.is_contiguous() or has_plain_rows(logits)):
+        logits = logits.contiguous()
+    inputs = [logits, labels.contiguous(), state.contiguous()]
+    if dloss is not None:
+        inputs.append(dloss.contiguous())
+    logits_at, labels_at, lse, *dlosses = _addresses(inputs)
+    loss = z_loss = divisor = 0
+    if reduction:
+        loss, z_loss, divisor = losses, z_losses, lse + _FLOAT * rows
+        losses = divisor + _FLOAT
+        z_losses = losses + _FLOAT * rows if z_loss else 0
+    if dlogits is None:
+        function, gradients = _library.load().fabattn_cross_entropy_forward, (0, 0, 0)
+    else:
+        function = _library.load().fabattn_cross_entropy_backward
+        gradients = dlosses[0], dlogits.data_ptr(), dlogits.stride()[0]
+    params = _PACKED.pack(
+        _PACKED.size, device, _launch.current_stream(device),
+        DTYPES.index(logits.dtype), classes, rows, logits_at, logits.stride()[0], labels_at,
+        ignore_index, scale, smoothing, lse_square_scale,
+        lse_given, lse, losses, z_losses,
+        first, total,
+        *gradients,
+        reduction, loss, z_loss, divisor,
+    )  # fmt: skip
+    if status := function(params):
         raise _library.failure(status)
+
+
+def _addresses(inputs: list[Tensor]) -> list[int]:
+    """Refuses a tensor that only looks as if it had memory."""
+    addresses: list[int] = []
+    for tensor in inputs:
+        try:
+            address = tensor.data_ptr()
+        except RuntimeError:
+            address = 0
+        if address < _launch.LOW_ADDRESS and not _storage.has_storage(tensor):
+            raise _storage.refusal(("logits", "labels", "lse", "dlosses")[len(addresses)], tensor)
+        addresses.append(address)
+    return addresses
 
 
 def has_plain_rows(logits: Tensor) -> bool:
@@ -86,62 +124,55 @@ def has_plain_rows(logits: Tensor) -> bool:
     return logits.stride(1) == 1 and logits.stride(0) >= logits.shape[1]
 
 
-def _readable(logits: Tensor) -> Tensor:
-    return logits if has_plain_rows(logits) else logits.contiguous()
+def _empty_results(
+    logits: Tensor, _labels: Tensor, _lse: Tensor | None, options: Options
+) -> list[Tensor]:
+    """The state that the backward pass takes, the loss, and if wanted the z-loss.
+
+    The state is each row's lse. With a reduction, the same allocation goes on with the divisor and
+    the rows' losses and z-losses. The results have their own, so that they can be changed in place.
+    """
+    rows, reduction, want_z_loss = logits.shape[0], options[-2], options[-1]
+    floats = (3 if want_z_loss else 2) * rows + 1 if reduction else rows
+    state = logits.new_empty(floats, dtype=torch.float32)
+    loss = state.new_empty(() if reduction else rows)
+    return [state, loss, torch.empty_like(loss)] if want_z_loss else [state, loss]
 
 
-def _empty_results(logits: Tensor, *_: Any) -> Results:
-    lse = logits.new_empty(logits.shape[0], dtype=torch.float32)
-    return lse, torch.empty_like(lse), torch.empty_like(lse)
-
-
-def _forward(logits: Tensor, labels: Tensor, given_lse: Tensor | None, *options: float) -> Results:
-    """Returns lse, losses and z_losses."""
-    lse, losses, z_losses = _empty_results(logits)
-    if given_lse is not None:
-        lse.copy_(given_lse)
-    _launch_pass(
-        "forward",
-        options,
-        {"logits": _readable(logits), "labels": labels.contiguous()},
-        lse_given=given_lse is not None,
-        lse=lse.data_ptr(),
-        losses=losses.data_ptr(),
-        z_losses=z_losses.data_ptr(),
-    )
-    return lse, losses, z_losses
+def _forward(logits: Tensor, labels: Tensor, lse: Tensor | None, options: Options) -> list[Tensor]:
+    results = _empty_results(logits, labels, lse, options)
+    state, losses = results[0], results[1].data_ptr()
+    z_losses = results[2].data_ptr() if len(results) > 2 else 0
+    if lse is not None:
+        state[: logits.shape[0]].copy_(lse)
+    _launch_pass(logits, labels, state, options, lse is not None, losses, z_losses)
+    return results
 
 
 def _empty_gradient(logits: Tensor, *_: Any) -> Tensor:
-    return logits.new_empty(logits.shape)
+    return torch.empty_like(logits, memory_format=torch.contiguous_format)
 
 
-def _write_gradient(
-    dlogits: Tensor, logits: Tensor, labels: Tensor, lse: Tensor, dlosses: Tensor, *options: float
-) -> None:
-    rows = {"labels": labels.contiguous(), "lse": lse.contiguous(), "dlosses": dlosses.contiguous()}
-    tensors = {"logits": _readable(logits), **rows}
-    _launch_pass(
-        "backward", options, tensors, dlogits=dlogits.data_ptr(), dlogits_stride=dlogits.stride(0)
-    )
-
-
-def _backward(logits: Tensor, *arguments: Any) -> Tensor:
+def _backward(
+    logits: Tensor, labels: Tensor, state: Tensor, dloss: Tensor, options: Options
+) -> Tensor:
     dlogits = _empty_gradient(logits)
-    _write_gradient(dlogits, logits, *arguments)
+    _launch_pass(logits, labels, state, options, dloss=dloss, dlogits=dlogits)
     return dlogits
 
 
-def _backward_in_place(logits: Tensor, *arguments: Any) -> None:
-    _write_gradient(logits, logits, *arguments)
+def _backward_in_place(
+    logits: Tensor, labels: Tensor, state: Tensor, dloss: Tensor, options: Options
+) -> None:
+    _launch_pass(logits, labels, state, options, dloss=dloss, dlogits=logits)
 
 
 _SCALARS = ", ".join(f"{kind} {name}" for name, kind in _OPTIONS.items())
-_BACKWARD = f"logits, Tensor labels, Tensor lse, Tensor dlosses, {_SCALARS})"
+_BACKWARD = f"logits, Tensor labels, Tensor state, Tensor dloss, {_SCALARS})"
 # Each one's schema, what runs it, and what gives only its results' shapes.
 _OPERATORS: dict[str, tuple[str, Callable[..., Any], Callable[..., Any]]] = {
     "cross_entropy_forward": (
-        f"(Tensor logits, Tensor labels, Tensor? lse, {_SCALARS}) -> (Tensor, Tensor, Tensor)",
+        f"(Tensor logits, Tensor labels, Tensor? lse, {_SCALARS}) -> Tensor[]",
         _forward,
         _empty_results,
     ),
@@ -154,19 +185,24 @@ _OPERATORS: dict[str, tuple[str, Callable[..., Any], Callable[..., Any]]] = {
 }
 
 
-def call(name: str, tensors: tuple[Any, ...], options: tuple[float, ...]) -> Any:
+def call(name: str, tensors: tuple[Any, ...], options: Options) -> Any:
     """Runs an operator. An eager call on plain tensors goes round the dispatcher."""
     if tensors[0].is_meta or _dispatch.observed([t for t in tensors if t is not None]):
         return getattr(torch.ops.flash_attn, name)(*tensors, *options)
-    return _OPERATORS[name][1](*tensors, *options)
+    return _OPERATORS[name][1](*tensors, options)
+
+
+def _as_operator(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The dispatcher hands the options over one by one."""
+    return lambda *given: function(*given[: -len(_OPTIONS)], given[-len(_OPTIONS) :])
 
 
 def _register() -> torch.library.Library:
     library = torch.library.Library("flash_attn", "FRAGMENT")
     for name, (schema, real, fake) in _OPERATORS.items():
         library.define(name + schema)
-        library.impl(name, real, "CompositeExplicitAutograd")
-        library.impl(name, fake, "Meta")
+        library.impl(name, _as_operator(real), "CompositeExplicitAutograd")
+        library.impl(name, _as_operator(fake), "Meta")
     return library
 
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from ..ops.triton.cross_entropy import cross_entropy_loss
+from .._loss import REDUCTIONS
+from ..ops.triton.cross_entropy import _ModuleLoss, cross_entropy_loss
+
+__all__ = ["CrossEntropyLoss", "cross_entropy_loss"]
 
 
 class CrossEntropyLoss(nn.Module):
@@ -26,7 +29,7 @@ class CrossEntropyLoss(nn.Module):
         return_z_loss: bool = False,
     ) -> None:
         super().__init__()
-        if reduction not in ("mean", "sum", "none"):
+        if reduction not in REDUCTIONS:
             raise NotImplementedError(f"reduction is {reduction!r}; use 'mean', 'sum' or 'none'")
         self.ignore_index = ignore_index
         self.reduction = reduction
@@ -45,16 +48,23 @@ class CrossEntropyLoss(nn.Module):
     def forward(
         self, input: Tensor, target: Tensor, precomputed_lse: Tensor | None = None
     ) -> Tensor | tuple[Tensor, Tensor]:
-        losses, z_losses = cross_entropy_loss(
-            input,
-            target,
-            precomputed_lse,
+        group = self.process_group
+        sharded = group is not None and dist.get_world_size(group) > 1
+        settings = (
             self.label_smoothing,
             self.logit_scale,
             self.lse_square_scale,
             self.ignore_index,
             self.inplace_backward,
-            self.process_group,
+            group,
+            "none" if sharded else self.reduction,
+            bool(self.return_z_loss),
         )
-        loss = self._reduce(losses, target)
-        return (loss, self._reduce(z_losses, target)) if self.return_z_loss else loss
+        results: Tensor | tuple[Tensor, Tensor]
+        results = _ModuleLoss.apply(input, target, precomputed_lse, settings)
+        if not sharded:
+            return results
+        # The library sees one shard, so the joined losses are reduced here.
+        if isinstance(results, Tensor):
+            return self._reduce(results, target)
+        return self._reduce(results[0], target), self._reduce(results[1], target)
