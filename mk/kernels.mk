@@ -4,7 +4,7 @@
 ARCH ?= 9.0
 TUNE = $(BUILD)/tune
 
-$(BUILD)/tests/unit/test_planner: \
+$(BUILD)/tests/unit/test_params $(BUILD)/tests/unit/test_planner: \
 	$(call objects,$(addprefix kernels/host/,choose.c error.c params.c plan_backward.c \
 	plan_forward.c plan_mask.c planner.c schedule.c variants.c))
 

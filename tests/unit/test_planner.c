@@ -1,8 +1,7 @@
-/* The attention library's choices, which need no GPU: images, parameters, kernels and schedules. */
+/* The attention library's choices, which need no GPU: images, kernels and schedules. */
 #include "host/planner.h"
+#include "support/attention.h"
 #include "support/unit.h"
-
-#include <stddef.h>
 
 enum { KIB = 1024, MIB = 1024 * 1024, MAX_IMAGES = 512 };
 
@@ -32,7 +31,6 @@ static size_t image_count;
 static struct fab_gpu gpu;
 static struct fab_plan plan;
 static enum fab_budget budget = FAB_FASTEST;
-static int32_t on_device[1]; /* only its address is used */
 
 static bool is_built_for(enum fab_family family, int sm, bool ptx)
 {
@@ -66,17 +64,6 @@ static void use(const struct fab_gpu *which)
     image_count = 0;
     build(which->sm, false, which->sm < 80 ? 1 : FAB_DTYPE_COUNT, FABATTN_MAX_HEAD_DIM);
     ck_assert_int_eq(open_gpu(which), FABATTN_OK);
-}
-
-static fabattn_params training(void)
-{
-    fabattn_params p = FABATTN_PARAMS_INIT;
-    p.kernel = "";
-    p.batch = 4;
-    p.heads = p.kv_heads = 16;
-    p.head_dim = 128;
-    p.seqlen_q = p.seqlen_k = 4096;
-    return p;
 }
 
 static fabattn_params decoding(int batch, int keys)
@@ -194,20 +181,12 @@ START_TEST(a_mask_takes_room_only_along_the_dimensions_that_it_has)
 }
 END_TEST
 
-START_TEST(what_a_bias_cannot_go_with_is_named)
+START_TEST(a_bias_and_its_gradient_have_a_hopper_kernel)
 {
     use(&h100);
     fabattn_params p = training();
-    p.dbias = (fabattn_tensor){on_device, .row_stride = p.seqlen_k};
-    assert_has(choice(&p, FABATTN_BACKWARD), "bias is not");
-    p.bias = p.dbias;
+    p.bias = p.dbias = (fabattn_tensor){on_device, .row_stride = p.seqlen_k};
     ck_assert_str_eq(choice(&p, FABATTN_BACKWARD), "sm90_backward_bias_d128");
-    p.deterministic = 1;
-    assert_has(choice(&p, FABATTN_BACKWARD), "give it whole");
-    p.softcap = 30;
-    assert_has(choice(&p, FABATTN_BACKWARD), "with a softcap");
-    p.seqused_k = on_device;
-    assert_has(choice(&p, FABATTN_FORWARD), "put the lengths");
 }
 END_TEST
 
@@ -397,43 +376,12 @@ START_TEST(fp8_and_latent_attention_run_forward_on_hopper_alone)
 }
 END_TEST
 
-START_TEST(bad_parameters_are_named)
+START_TEST(a_batch_of_too_many_tiles_is_refused)
 {
-    static const struct {
-        size_t offset;
-        int32_t value;
-        const char *text;
-    } cases[] = {
-        {offsetof(fabattn_params, size), 8, "start from FABATTN_PARAMS_INIT"},
-        {offsetof(fabattn_params, dtype), 3, "dtype is 3"},
-        {offsetof(fabattn_params, batch), -1, "batch is -1"},
-        {offsetof(fabattn_params, kv_heads), 3, "a multiple of kv_heads"},
-        {offsetof(fabattn_params, head_dim), 520, "from 8 to 512"},
-        {offsetof(fabattn_params, head_dim), 60, "a multiple of 8"},
-        {offsetof(fabattn_params, seqlen_k), INT32_MAX, "seqlen_k is"},
-        {offsetof(fabattn_params, seqlen_new), 1, "need seqused_k"},
-        {offsetof(fabattn_params, batch), 1 << 26, "split the batch"},
-    };
     use(&h100);
-    for (size_t i = 0; i < FAB_COUNT(cases); i++) {
-        fabattn_params p = training();
-        memcpy((char *)&p + cases[i].offset, &cases[i].value, sizeof cases[i].value);
-        assert_has(choice(&p, FABATTN_FORWARD), cases[i].text);
-    }
-}
-END_TEST
-
-START_TEST(a_newer_struct_is_taken_while_its_new_fields_are_zero)
-{
-    struct {
-        fabattn_params known;
-        int64_t added;
-    } newer = {training(), 0};
-    newer.known.size = sizeof newer;
-    use(&a100);
-    ck_assert_str_eq(choice(&newer.known, FABATTN_FORWARD), "sm80_forward_plain_d128");
-    newer.added = 1;
-    assert_has(choice(&newer.known, FABATTN_FORWARD), "newer than this library");
+    fabattn_params p = training();
+    p.batch = 1 << 26;
+    assert_has(choice(&p, FABATTN_FORWARD), "split the batch");
 }
 END_TEST
 
@@ -525,7 +473,7 @@ UNIT_TESTS(a_cubin_serves_its_major_sm_upwards, ptx_is_the_last_resort_and_the_n
            an_h100_trains_on_its_own_kernels_unless_told_not_to,
            a_narrow_v_dropout_and_a_cache_have_hopper_kernels,
            a_mask_takes_room_only_along_the_dimensions_that_it_has,
-           what_a_bias_cannot_go_with_is_named,
+           a_bias_and_its_gradient_have_a_hopper_kernel,
            only_the_last_heads_are_cut_to_end_a_backward_pass_evenly,
            other_options_fall_to_the_general_kernels,
            of_rival_tiles_the_one_that_wastes_least_is_taken,
@@ -535,6 +483,6 @@ UNIT_TESTS(a_cubin_serves_its_major_sm_upwards, ptx_is_the_last_resort_and_the_n
            a_step_of_decoding_also_has_tiles_for_lengths_that_are_alike,
            long_keys_of_unknown_lengths_are_cut_on_the_device,
            what_was_left_out_names_the_manifest_key,
-           fp8_and_latent_attention_run_forward_on_hopper_alone, bad_parameters_are_named,
-           a_newer_struct_is_taken_while_its_new_fields_are_zero,
-           every_problem_has_a_plan_that_fits_every_gpu, the_workspace_is_linear_in_the_length)
+           fp8_and_latent_attention_run_forward_on_hopper_alone,
+           a_batch_of_too_many_tiles_is_refused, every_problem_has_a_plan_that_fits_every_gpu,
+           the_workspace_is_linear_in_the_length)
