@@ -8,8 +8,6 @@
 
 #define VARIANTS_FILE "kernels/variants.def"
 
-enum { HOPPER_SM = 90 };
-
 /* What every unit of the library is given; the table of variants comes first. */
 static const char *const interface_paths[] = {VARIANTS_FILE, "kernels/families.def", "kernels/abi",
                                               "kernels/include"};
@@ -92,7 +90,8 @@ static void add_image(struct library *library, const struct image *image)
                str_format(arena, "-DFAB_VARIANT=%s", variant->name),
                str_format(arena, "-DFAB_DTYPE=%s", image->dtype), source, "-o", unit.output);
     /* Where registers are short, this spills less, and halves the time that ptxas 12 takes. */
-    if ((variant->shape.options & FAB_LEAN) && image->target->sm == HOPPER_SM)
+    if ((variant->shape.options & FAB_LEAN) &&
+        family_runs_on(&families[FAB_FAMILY_sm90], image->target->sm))
         strvec_add(arena, &unit.args, "-Xptxas", "--register-usage-level=3");
     /* nvcc includes <cmath> unasked. Its special functions are a quarter of what a unit parses. */
     strvec_add(arena, &unit.args, "-D_GLIBCXX_BITS_SPECFUN_H");
@@ -103,8 +102,7 @@ static void add_image(struct library *library, const struct image *image)
 
 static bool family_serves(const struct family *family, const struct device_target *target)
 {
-    return target->sm >= family->first_sm && target->sm <= family->last_sm &&
-           !(target->ptx && family->suffix[0]);
+    return family_runs_on(family, target->sm) && !(target->ptx && family->suffix[0]);
 }
 
 /* The fp8 kernels write bf16, and so need the small kernels around them in that. */

@@ -6,13 +6,6 @@
  * but for two options. */
 enum { WORDS = 3, NUMBERS = 7, NUMBER_LIMIT = 1024 };
 
-const struct family families[FAB_FAMILY_COUNT] = {
-#define FAMILY(name, folder, first_sm, last_sm, suffix, first_cuda, traits)                        \
-    {#name, #folder, first_sm, last_sm, suffix, first_cuda},
-#include "families.def"
-#undef FAMILY
-};
-
 /* Blanks out comments, and keeps their newlines so that lines keep their numbers. */
 static char *without_comments(struct arena *arena, const char *source)
 {

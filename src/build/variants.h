@@ -3,20 +3,9 @@
 #ifndef BUILD_VARIANTS_H
 #define BUILD_VARIANTS_H
 
-#include "abi/variant.h"
 #include "core/error.h"
 #include "core/str.h"
-
-/* A row of kernels/families.def. */
-struct family {
-    const char *name;
-    const char *folder; /* under kernels/device */
-    int first_sm, last_sm;
-    const char *suffix; /* of the architecture that it is compiled as; with one, it has no PTX */
-    const char *first_cuda;
-};
-
-extern const struct family families[FAB_FAMILY_COUNT];
+#include "project/families.h"
 
 struct variant {
     const char *name;

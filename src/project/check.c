@@ -1,10 +1,13 @@
 /* Every pin against the others, so that a clash is found before anything is downloaded. */
 #include "core/log.h"
 #include "core/version.h"
+#include "project/families.h"
 #include "project/manifest.h"
 #include "target/compat.h"
 
 #define THEN_FETCH ", then run: fabuild fetch"
+
+static const struct family *const fp8 = &families[FAB_FAMILY_fp8];
 
 static bool check_cuda(struct arena *arena, const struct manifest *manifest, struct error *err)
 {
@@ -119,7 +122,7 @@ static bool check_sm(struct arena *arena, const struct manifest *manifest, struc
         error_why(err, "Its tensor cores take only fp16; bf16 came with SM 8.0.");
         return error_hint(err, "add \"fp16\" to \"kernels.dtypes\"");
     }
-    if (sm.number != COMPAT_FP8_SM && str_eq(manifest->kernels.dtypes.items[0], "fp8")) {
+    if (!family_runs_on(fp8, sm.number) && str_eq(manifest->kernels.dtypes.items[0], "fp8")) {
         error_usage(err, "SM %s has no fp8 kernels, and there is no other dtype (%s)", name, where);
         return error_hint(err, "add \"bf16\" to \"kernels.dtypes\"");
     }
@@ -152,19 +155,18 @@ static bool check_fp8(struct arena *arena, const struct manifest *manifest, stru
     if (!strvec_has(&manifest->kernels.dtypes, "fp8"))
         return true;
     vec_each (sm, &manifest->target.sm)
-        runs |= sm->number == COMPAT_FP8_SM;
+        runs |= family_runs_on(fp8, sm->number);
     if (!runs) {
         error_usage(err, "fp8 does not run on SM %s (%s: kernels.dtypes)",
                     sm_join(arena, &manifest->target.sm, ", "), manifest->path);
         error_why(err, "Its kernels are for SM 9.0 alone: the H100 and the H200.");
         return error_hint(err, "remove \"fp8\", or add 9.0 to the SMs");
     }
-    if (version_compare(cuda, COMPAT_FIRST_FP8_CUDA) >= 0)
+    if (version_compare(cuda, fp8->first_cuda) >= 0)
         return true;
     error_usage(err, "CUDA %s cannot build the fp8 kernels (%s: kernels.dtypes)", cuda,
                 manifest->path);
-    return error_hint(err, "set \"toolchain.cuda\" to \"" COMPAT_FIRST_FP8_CUDA
-                           "\" or newer" THEN_FETCH);
+    return error_hint(err, "set \"toolchain.cuda\" to \"%s\" or newer" THEN_FETCH, fp8->first_cuda);
 }
 
 bool manifest_check_sms(struct arena *arena, const struct manifest *manifest, struct error *err)

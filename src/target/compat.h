@@ -7,13 +7,11 @@
 enum {
     COMPAT_MIN_SM = 75, /* the oldest GPU that the kernels run on */
     COMPAT_MIN_BF16_SM = 80,
-    COMPAT_FP8_SM = 90,
     COMPAT_MIN_GCC = 7, /* the kernels are C++17 */
 };
 
 #define COMPAT_OLDEST_GLIBC "2.17"
 #define COMPAT_FIRST_CONDA_CUDA "12.0"
-#define COMPAT_FIRST_FP8_CUDA "12.4"
 
 struct cuda_release {
     const char *version;      /* "12.4" */

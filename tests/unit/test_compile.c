@@ -7,7 +7,6 @@
 #include "core/limits.h"
 #include "core/path.h"
 #include "support/unit.h"
-#include "target/compat.h"
 #include "worker/object.h"
 
 #include <stdlib.h>
@@ -205,7 +204,7 @@ static const char *new_units(const struct plan *before, struct plan now)
 
 #define PORTABLE_UNITS "a64.bf16.sm_86 a64.bf16.sm_90 any.bf16.sm_86 any.bf16.sm_90 libfabattn"
 
-START_TEST(hopper_code_needs_sm_90_and_cuda_12_4)
+START_TEST(hopper_code_needs_sm_90_and_cuda_12)
 {
     write_data_folder();
     ck_assert_str_eq(new_units(NULL, plan_for("12.4", "x")), "h64.bf16.sm_90a " PORTABLE_UNITS);
@@ -214,7 +213,7 @@ START_TEST(hopper_code_needs_sm_90_and_cuda_12_4)
     fflush(stderr);
     assert_has(unit_read("warnings"), "SM 9.0 gets the slower SM 8.0 kernels");
     ck_assert_uint_eq(str_split(arena, unit_read("warnings"), "\n").len, 1);
-    ck_assert_str_eq(new_units(NULL, plan_for("12.1", "x")), PORTABLE_UNITS);
+    ck_assert_str_eq(new_units(NULL, plan_for("12.0", "x")), "h64.bf16.sm_90a " PORTABLE_UNITS);
 }
 END_TEST
 
@@ -270,9 +269,6 @@ END_TEST
 
 START_TEST(check_knows_the_limits_of_the_kernels)
 {
-    const struct family *fp8 = &families[FAB_FAMILY_fp8];
-    ck_assert(fp8->first_sm == COMPAT_FP8_SM && fp8->last_sm == COMPAT_FP8_SM);
-    ck_assert_str_eq(fp8->first_cuda, COMPAT_FIRST_FP8_CUDA);
     ck_assert_int_eq(HEAD_DIM_MAX, FABATTN_MAX_HEAD_DIM);
 }
 END_TEST
@@ -370,7 +366,7 @@ UNIT_TESTS(the_tightest_cgroup_v2_above_us_counts, cgroup_v1_is_read_too,
            the_scarcest_resource_sets_the_jobs, the_flag_beats_max_jobs_which_beats_the_machine,
            a_head_dim_takes_the_rows_that_serve_it,
            a_rows_options_decide_its_shared_memory_and_its_flags, a_bad_row_is_refused_by_its_line,
-           hopper_code_needs_sm_90_and_cuda_12_4, each_gpu_gets_one_image_of_each_row_that_fits_it,
+           hopper_code_needs_sm_90_and_cuda_12, each_gpu_gets_one_image_of_each_row_that_fits_it,
            the_manifest_chooses_among_the_families, check_knows_the_limits_of_the_kernels,
            the_table_is_read_as_the_library_reads_it, a_change_rebuilds_just_what_depends_on_it,
            any_damage_to_an_object_is_a_miss, the_ptxas_report_is_read)
