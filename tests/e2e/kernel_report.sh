@@ -34,6 +34,16 @@ test_sm90_kernels_neither_spill_nor_serialise_wgmma() {
     check_kernels '^sm90_.*_plain_'
 }
 
+# Before 12.4, ptxas can overlook setmaxnreg. These are a row of each source and of each FP8 family,
+# chosen for the few registers of their producers.
+test_cuda_12_1_keeps_hopper_kernels_within_their_registers() {
+    shared_tiny_sources
+    grep -E '^VARIANT\(sm90_(forward_(latent|plain_d64|(long_)?fp8_d128)|backward_plain_d(128|256)),' \
+        "$ROOT/kernels/variants.def" >data/kernels/variants.def
+    MATRIX_DTYPES=bf16 compile_and_check 12.1 9.0
+    same "$(field '[.units[] | select(.name | endswith(".sm_90a"))] | length')" 6
+}
+
 # `make test-matrix` compiles every kernel with every toolkit.
 test_turing_ptx_and_blackwell_kernels_compile_and_fit() {
     tiny_sources
