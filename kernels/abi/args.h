@@ -60,6 +60,7 @@ struct fab_schedule {
     int32_t parts;        /* per sequence */
     int32_t uncut_lanes;  /* backward: the first heads of all sequences, which are in one part */
     int32_t tile_rows;    /* queries or keys */
+    struct fab_divisor by_heads, by_parts; /* for tiles of queries */
 };
 
 /* How the setup kernel cuts the keys of the sequences that it lists. */
@@ -69,6 +70,11 @@ struct fab_split {
     int32_t least_parts, most_parts;
     int32_t least_blocks; /* of keys, that make a part worth its while */
     int32_t workers;      /* blocks that the GPU runs at once */
+};
+
+/* Each of the first `blocks` prefetches so many keys (see device/common/warming.cuh). */
+struct fab_warming {
+    int32_t blocks, keys;
 };
 
 /* Of the additions to one tile of dQ. */
@@ -110,6 +116,7 @@ struct fab_args {
     struct fab_schedule key_tiles;   /* of the backward kernel */
     struct fab_schedule even_tiles;  /* if it has lanes, query_tiles for lengths that are alike */
     struct fab_split split;
+    struct fab_warming warming;
     int32_t backward;
     int32_t tile_m, tile_n; /* of the attention kernel */
     int32_t keeps_queries;  /* see Sequence::of */
@@ -123,7 +130,8 @@ struct fab_args {
     int32_t key_elements, value_elements; /* the 16-bit elements in a row of k, and of v */
     int32_t appended, turned;             /* rows times heads: of k_new, and of rotated_q */
     int32_t widened;                      /* runs of 16 values in wide_v */
-    struct fab_divisor by_page_size, by_pack, by_chunk;
+    struct fab_divisor by_page_size, by_chunk, by_group, by_pack;
+    struct fab_divisor by_packs; /* of a group */
 
     /* A score is q.k; or tanh(q.k * tanh_scale) with a softcap; and if alibi_scale is not 0, that
      * times alibi_scale. Then (bias - slope * distance) * term_scale is added. */

@@ -17,6 +17,13 @@ static struct fab_divisor divisor(int32_t d)
     return (struct fab_divisor){(uint32_t)((excess << 32) / (uint64_t)d + 1), shift};
 }
 
+static struct fab_schedule with_divisors(struct fab_schedule s)
+{
+    s.by_heads = divisor((int32_t)fab_max(s.heads, 1));
+    s.by_parts = divisor((int32_t)fab_max(s.parts, 1));
+    return s;
+}
+
 static void fill_scales(struct fab_args *a, const fabattn_params *p)
 {
     double scale = (p->softcap > 0 ? p->softcap : p->scale) * LOG2_E;
@@ -66,14 +73,16 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
     const int32_t power_of_two = shape->tile_n & -shape->tile_n;
     const int32_t key_box =
         p->block_table ? (int32_t)fab_common_divisor(page_size, power_of_two) : shape->tile_n;
+    const int32_t group = p->heads / p->kv_heads;
     const int64_t v_row = (int64_t)p->kv_heads * p->head_dim_v;
     const int64_t row = (int64_t)p->heads * p->head_dim;
     *a = (struct fab_args){
         .p = *p,
-        .query_tiles = plan->query_tiles,
+        .query_tiles = with_divisors(plan->query_tiles),
         .key_tiles = plan->key_tiles,
-        .even_tiles = plan->even_tiles,
+        .even_tiles = with_divisors(plan->even_tiles),
         .split = plan->split,
+        .warming = plan->warming,
         .backward = pass == FABATTN_BACKWARD,
         .tile_m = shape->tile_m,
         .tile_n = shape->tile_n,
@@ -81,7 +90,7 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         .keeps_queries =
             pass == FABATTN_FORWARD && fab_cached(p) && !fab_empty(p) && p->dropout_p == 0,
         .keeps_keys = fab_biased(p),
-        .group = p->heads / p->kv_heads,
+        .group = group,
         .pack = plan->pack,
         .query_parts = plan->query_parts,
         .walk_period = plan->walk_period,
@@ -93,7 +102,9 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         .turned = p->rotary_dim ? (int32_t)(fab_query_rows(p) * p->heads) : 0,
         .widened = (int32_t)(plan->region_bytes[FAB_REGION_WIDE_V] / FAB_WIDENED_RUN),
         .by_page_size = divisor(page_size),
+        .by_group = divisor(group),
         .by_pack = divisor(plan->pack),
+        .by_packs = divisor((int32_t)fab_ceil_div(group, plan->pack)),
         .by_chunk = divisor((int32_t)fab_max(p->chunk, 1)),
         .lane_keys = fab_lane_keys(p),
         .rotated_q = {NULL, p->cu_seqlens_q ? 0 : row * p->seqlen_q, row, p->head_dim},

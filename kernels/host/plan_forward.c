@@ -124,14 +124,15 @@ static fabattn_status plan_ragged(struct fab_plan *plan, const fabattn_params *p
                                   const struct fab_shape *shape, const struct fab_gpu *gpu,
                                   int parts)
 {
+    const int64_t lanes = (int64_t)p->batch * plan->query_tiles.heads * parts;
+    const bool counts =
+        fab_family_has(shape->family, FAB_PERSISTENT) && lanes > gpu->multiprocessors;
+    if (counts || p->seqlen_q > plan->query_tiles.tile_rows || p->batch > MOST_COMPARED ||
+        p->dropout_p > 0 || p->cu_seqlens_k || p->leftpad_k || p->seqused_q)
+        return plan_listed(plan, p, shape, gpu);
     struct fab_plan even = *plan;
     FAB_TRY(plan_even(&even, p, parts));
     FAB_TRY(plan_listed(plan, p, shape, gpu));
-    const bool counts = fab_family_has(shape->family, FAB_PERSISTENT) &&
-                        even.query_tiles.lanes > gpu->multiprocessors;
-    if (counts || even.query_tiles.slots > 1 || p->batch > MOST_COMPARED || p->dropout_p > 0 ||
-        p->cu_seqlens_k || p->leftpad_k || p->seqused_q)
-        return FABATTN_OK;
     plan->even_tiles = even.query_tiles;
     plan->even_tiles.section = plan->even_tiles.last_section = even.query_tiles.lanes;
     plan->split.room = (int)fab_max(plan->split.room, even.split.room);
@@ -168,6 +169,19 @@ static fabattn_status plan_tiles(struct fab_plan *plan, const fabattn_params *p,
     return plan_ragged(plan, p, shape, gpu, parts);
 }
 
+/* For a step of decoding that the scheduler lists. Latent attention is not bound by memory, and
+ * under a mask the last keys may be hidden. */
+static void plan_warming(struct fab_plan *plan, const fabattn_params *p,
+                         const struct fab_shape *shape, const struct fab_gpu *gpu)
+{
+    const int64_t blocks = fab_min(fab_schedule_tiles(&plan->query_tiles), fab_workers(shape, gpu));
+    if (!plan->region_bytes[FAB_REGION_QUERY_LIST] || !fab_cached(p) || p->qv.data ||
+        fab_biased(p) || blocks == 0)
+        return;
+    plan->warming.blocks = (int32_t)blocks;
+    plan->warming.keys = (int32_t)(fab_cache_share(gpu) / blocks / key_bytes(p, p->kv_heads));
+}
+
 fabattn_status fab_plan_forward(struct fab_plan *plan, const fabattn_params *p,
                                 const struct fab_gpu *gpu, enum fab_budget budget)
 {
@@ -177,10 +191,12 @@ fabattn_status fab_plan_forward(struct fab_plan *plan, const fabattn_params *p,
     FAB_TRY(plan_tiles(plan, p, shape, gpu, budget));
 
     /* A sequence's only tile shares its keys with no other, and its heads are neighbours. */
-    if (p->seqlen_q <= tiles->tile_rows)
+    if (p->seqlen_q <= tiles->tile_rows) {
         tiles->section = tiles->last_section = tiles->lanes;
-    else if (fab_unequal_tiles(p))
+        plan_warming(plan, p, shape, gpu);
+    } else if (fab_unequal_tiles(p)) {
         fab_schedule_sections(tiles, p, gpu, key_bytes(p, p->seqlen_k), tiles->heads / p->kv_heads);
+    }
 
     uint64_t *bytes = plan->region_bytes;
     const uint64_t partial_rows = (uint64_t)plan->split.room * (uint64_t)p->heads;

@@ -35,6 +35,7 @@ struct fab_plan {
     /* As in fab_args, but for the addresses. */
     struct fab_schedule query_tiles, key_tiles, even_tiles;
     struct fab_split split;
+    struct fab_warming warming;
     struct fab_query_space dq;
     struct fab_mask_space mask;
     int pack, query_parts, walk_period;

@@ -29,19 +29,18 @@ test_sm90_kernels_neither_spill_nor_serialise_wgmma() {
     fetched_project
     write_manifest 9.0 '"dtypes": ["bf16"]'
     own_sources
-    sed -i '/^VARIANT(sm80_/d' data/kernels/variants.def
+    sed -i '/^VARIANT(sm80_/{/FAB_DECODES/!d}' data/kernels/variants.def
     expect 0 fabuild compile --json
     check_kernels '^sm90_.*_plain_'
 }
 
-# Before 12.4, ptxas can overlook setmaxnreg. These are a row of each source and of each FP8 family,
-# chosen for the few registers of their producers.
+# Before 12.4, ptxas can overlook setmaxnreg, in some rows of a source and not in others.
 test_cuda_12_1_keeps_hopper_kernels_within_their_registers() {
     shared_tiny_sources
-    grep -E '^VARIANT\(sm90_(forward_(latent|plain_d64|(long_)?fp8_d128)|backward_plain_d(128|256)),' \
-        "$ROOT/kernels/variants.def" >data/kernels/variants.def
+    grep -E '^VARIANT\(sm90_|FAB_DECODES' "$ROOT/kernels/variants.def" >data/kernels/variants.def
     MATRIX_DTYPES=bf16 compile_and_check 12.1 9.0
-    same "$(field '[.units[] | select(.name | endswith(".sm_90a"))] | length')" 6
+    same "$(field '[.units[] | select(.name | endswith(".sm_90a"))] | length')" \
+        "$(grep -c '^VARIANT(sm90_' data/kernels/variants.def)"
 }
 
 # `make test-matrix` compiles every kernel with every toolkit.

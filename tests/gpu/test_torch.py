@@ -15,6 +15,7 @@ from flash_attn import (
     fabattn,
     flash_attn_func,
     flash_attn_qkvpacked_func,
+    flash_attn_varlen_func,
     flash_attn_varlen_qkvpacked_func,
     flash_attn_with_kvcache,
 )
@@ -97,6 +98,22 @@ def test_a_cuda_graph_follows_changing_lengths_and_pages(head_dim, queries, rand
         for b, length in enumerate(used):
             k, v = caches[:, table[b, :512]].flatten(1, 2)[:, None, :length].double()
             assert_close([out[b]], [reference.attention(q[b : b + 1].double(), k, v)[0][0]])
+
+
+@pytest.mark.usefixtures("_both_paths")
+@pytest.mark.parametrize("queries", [1, 12])
+def test_the_pages_of_a_batchs_padding_are_not_followed(queries, randn, device):
+    """A graph's batch is padded with whatever its buffers last held."""
+    q, caches = randn(2 * queries, 8, 128), randn(2, 64, 16, 2, 128)
+    table = torch.full((4, 2**15), 2**20, dtype=torch.int32, device=device)
+    table[:2, :32] = torch.randperm(64).view(2, 32)
+    cu_q = table.new_tensor([0, queries, 2 * queries, 0, queries])
+    cu_k = table.new_tensor([0, 500, 800, 0, 400])
+    out = flash_attn_varlen_func(q, *caches, cu_q, cu_k, queries, 2**19, block_table=table)
+    for b, length in enumerate((500, 300)):
+        rows = slice(b * queries, (b + 1) * queries)
+        k, v = caches[:, table[b, :32]].flatten(1, 2)[:, None, :length].double()
+        assert_close([out[rows]], [reference.attention(q[None, rows].double(), k, v)[0][0]])
 
 
 @pytest.mark.usefixtures("_both_paths")

@@ -4,9 +4,8 @@
 # shellcheck source=tests/support/conda_tool.sh
 . "$ROOT/tests/support/conda_tool.sh"
 
-# Reads the report in $OUT, and takes each Hopper unit's cubin from the cache. With no such unit,
-# it fails.
-check_register_limits() {
+# disassemble REGEX: the folder of the SASS of those units of the report in $OUT.
+disassemble() {
     local nvdisasm folder name key
     nvdisasm=$(conda_tool cuda-nvdisasm nvdisasm)
     folder=$(mktemp -d sass.XXXXXX)
@@ -14,9 +13,20 @@ check_register_limits() {
         # In an object, the output follows the first zero byte.
         sed -z 1d "$FABUILD_CACHE/objects/v1/$key" >"$folder/$name.cubin"
         "$nvdisasm" -c "$folder/$name.cubin" >"$folder/$name.sass" 2>"$ERR" || fail "$(<"$ERR")"
-    done < <(field '.units[] | select(.name | endswith(".sm_90a")) | "\(.name) \(.key)"')
-    python3 "$ROOT/tests/support/register_limits.py" "$folder"/*.sass
-    rm -r "$folder"
+    done < <(field ".units[] | select(.name | test(\"$1\")) | .name + \" \" + .key")
+    echo "$folder"
+}
+
+# For two faults of ptxas that its report does not show. It fails if either kind of unit is missing.
+check_sm90_code() {
+    local hopper decoding
+    hopper=$(disassemble '[.]sm_90a$')
+    python3 "$ROOT/tests/support/register_limits.py" "$hopper"/*.sass
+    # A cp.async with a cache hint is illegal if its descriptor starts at an odd register.
+    decoding=$(disassemble '^sm80_forward_(decode|paged)_.*[.]sm_90$')
+    grep -qE 'LDGSTS.*desc\[UR[0-9]*[02468]\]' "$decoding"/*.sass
+    same "$(grep -lE 'LDGSTS.*desc\[UR[0-9]*[13579]\]' "$decoding"/*.sass)" ''
+    rm -r "$hopper" "$decoding"
 }
 
 # Reads the report in $OUT. The limits are NVIDIA's, written here apart from fabuild's own table.
@@ -31,7 +41,7 @@ check_kernels_fit() {
             and .shared_bytes <= $kib[$sm] * 1024) | not) | .name]'
     (($(field '[.units[] | select(.threads)] | length') > 0)) || fail "no kernel was compiled"
     same "$(field "$misfits")" '[]'
-    [[ $(field .sm) != *9.0* ]] || check_register_limits
+    [[ $(field .sm) != *9.0* ]] || check_sm90_code
 }
 
 # compile_and_check CUDA SMS: in $MATRIX_DTYPES, or fp16, and for SM 9.0 in fp8 too. Leaves the

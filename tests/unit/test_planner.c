@@ -117,7 +117,7 @@ START_TEST(an_h100_trains_on_its_own_kernels_unless_told_not_to)
     use(&h100);
     fabattn_params p = training();
     p.causal = 1;
-    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d128");
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_long_d128");
     ck_assert_int_eq(plan.blocks, h100.multiprocessors);
 
     p.window_left = 100;
@@ -153,7 +153,7 @@ START_TEST(a_narrow_v_dropout_and_a_cache_have_hopper_kernels)
     p = training();
     p.seqused_k = on_device;
     p.causal = 1;
-    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d128");
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_long_d128");
     p.block_table = on_device;
     for (p.page_size = 1; p.page_size <= 16; p.page_size++)
         ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_prefill_d128");
@@ -227,6 +227,9 @@ START_TEST(of_rival_tiles_the_one_that_wastes_least_is_taken)
     p.seqlen_q = p.seqlen_k = 16384;
     p.causal = 1;
     ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_long_d128");
+    p.batch = 64;
+    p.seqlen_q = p.seqlen_k = 256;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d128");
     p = training();
     p.head_dim = 64;
     ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d64");
@@ -318,6 +321,24 @@ START_TEST(a_step_of_decoding_also_has_tiles_for_lengths_that_are_alike)
     p.seqlen_q = 16;
     assert_has(choice(&p, FABATTN_FORWARD), "sm90_");
     ck_assert_int_eq(plan.even_tiles.lanes, 0);
+}
+END_TEST
+
+START_TEST(decoding_warms_part_of_l2_while_the_scheduler_runs)
+{
+    use(&h100);
+    fabattn_params p = decoding(64, 131072);
+    choice(&p, FABATTN_FORWARD);
+    const int64_t key_bytes = INT64_C(4) * p.kv_heads * p.head_dim;
+    const int64_t bytes = key_bytes * plan.warming.blocks * plan.warming.keys;
+    ck_assert(bytes > h100.l2_bytes / 8 && bytes < h100.l2_bytes / 2);
+    ck_assert_int_le(plan.warming.blocks, plan.blocks);
+    p.seqlen_q = 2048;
+    choice(&p, FABATTN_FORWARD);
+    ck_assert_int_eq(plan.warming.blocks, 0);
+    p = decoding(1, 131072); /* with no scheduler, the lengths may not be final yet */
+    choice(&p, FABATTN_FORWARD);
+    ck_assert_int_eq(plan.warming.blocks, 0);
 }
 END_TEST
 
@@ -481,6 +502,7 @@ UNIT_TESTS(a_cubin_serves_its_major_sm_upwards, ptx_is_the_last_resort_and_the_n
            a_forward_pass_can_do_without_a_workspace, a_kernel_too_big_for_the_gpu_is_passed_over,
            decoding_packs_a_group_and_splits_only_to_fill_the_gpu,
            a_step_of_decoding_also_has_tiles_for_lengths_that_are_alike,
+           decoding_warms_part_of_l2_while_the_scheduler_runs,
            long_keys_of_unknown_lengths_are_cut_on_the_device,
            what_was_left_out_names_the_manifest_key,
            fp8_and_latent_attention_run_forward_on_hopper_alone,

@@ -20,10 +20,8 @@ struct Mean {
     // `weight` times x is the other's sum.
     FAB_DEVICE void merge(SoftmaxRow other, float4 x, float weight, float scale)
     {
-        const float top = fmaxf(softmax.reference, other.reference);
-        const float mine = softmax.factor_to(top, scale), theirs = other.factor_to(top, scale);
-        const auto add = [&](float ours, float value) { return ours * mine + value * theirs; };
-        softmax = {top, add(softmax.sum, other.sum)};
+        const float2 factors = softmax.merge(other, scale);
+        const auto add = [&](float own, float its) { return own * factors.x + its * factors.y; };
         sum = {add(sum.x, weight * x.x), add(sum.y, weight * x.y), add(sum.z, weight * x.z),
                add(sum.w, weight * x.w)};
     }

@@ -58,7 +58,7 @@ struct PackedRows {
         return SPLITS ? min(head(row), a.p.heads - 1) : w.head;
     }
 
-    FAB_DEVICE int kv_head() const { return unsigned(w.head) / a.group; }
+    FAB_DEVICE int kv_head() const { return divide(w.head, a.by_group); }
 
     // The queries of `count` rows from `row`.
     FAB_DEVICE Span queries(int row, int count) const

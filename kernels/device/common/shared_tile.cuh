@@ -63,13 +63,33 @@ struct SharedTile {
     }
 };
 
+// Keys that only one tile reads should not push out of L2 what is still wanted: the code, the
+// results, and the keys that warming.cuh has fetched.
+enum class Evict { NORMALLY, FIRST };
+
+// For an instruction's .L2::cache_hint.
+FAB_DEVICE uint64_t cache_policy(Evict evict)
+{
+    uint64_t normally, first;
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normally));
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    return evict == Evict::FIRST ? first : normally;
+}
+
 // Starts copying 16 bytes from global memory, or writes zeros without reading.
+template <Evict EVICT = Evict::NORMALLY>
 FAB_DEVICE void copy_chunk(uint32_t to, const void *from, bool real)
 {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("{ .reg .pred skip; setp.eq.b32 skip, %2, 0;"
-                 "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(to),
-                 "l"(from), "r"(int(real)));
+    if constexpr (EVICT == Evict::NORMALLY)
+        asm volatile("{ .reg .pred skip; setp.eq.b32 skip, %2, 0;"
+                     "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(to),
+                     "l"(from), "r"(int(real)));
+    else
+        asm volatile("{ .reg .pred skip; setp.eq.b32 skip, %2, 0;"
+                     "  cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, skip, %3;"
+                     "}" ::"r"(to),
+                     "l"(from), "r"(int(real)), "l"(cache_policy(EVICT)));
 #else
     const uint4 x = real ? __ldg(static_cast<const uint4 *>(from)) : uint4{};
     asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(x.x), "r"(x.y), "r"(x.z),

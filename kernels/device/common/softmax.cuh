@@ -33,6 +33,16 @@ struct alignas(8) SoftmaxRow {
         return fast_exp2((reference - other) * scale);
     }
 
+    // Takes in the row's softmax over other keys. Gives the factors of its own output so far, and
+    // of the other's.
+    FAB_DEVICE float2 merge(SoftmaxRow other, float scale)
+    {
+        const float top = fmaxf(reference, other.reference);
+        const float2 factors = {factor_to(top, scale), other.factor_to(top, scale)};
+        *this = {top, sum * factors.x + other.sum * factors.y};
+        return factors;
+    }
+
     // Natural, of a row with a key.
     FAB_DEVICE float lse(float scale) const
     {
@@ -129,20 +139,9 @@ class OnlineSoftmax
         move(scores, top, scale, factor);
     }
 
-    // To join those of several sets of keys, a new one is raised to each, and then adds each. That
-    // gives the factor of the other's output.
-    FAB_DEVICE void raise_to(const OnlineSoftmax &other)
+    FAB_DEVICE float2 merge(const OnlineSoftmax &other, int half, float scale)
     {
-        for (int half = 0; half < 2; half++)
-            rows[half].reference = fmaxf(rows[half].reference, other.rows[half].reference);
-    }
-
-    FAB_DEVICE void add(const OnlineSoftmax &other, float scale, float (&factor)[2])
-    {
-        for (int half = 0; half < 2; half++) {
-            factor[half] = other.rows[half].factor_to(rows[half].reference, scale);
-            rows[half].sum += other.rows[half].sum * factor[half];
-        }
+        return rows[half].merge(other.rows[half], scale);
     }
 
     FAB_DEVICE SoftmaxRow total(int half) const

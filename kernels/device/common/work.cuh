@@ -1,7 +1,7 @@
 // From a tile's number to the sequence, head and rows that it covers (see struct fab_schedule).
 #pragma once
 
-#include "sequence.cuh"
+#include "warming.cuh"
 
 namespace fab
 {
@@ -35,11 +35,16 @@ FAB_DEVICE bool lengths_are_even(const fab_args &a)
     return __all_sync(ALL_LANES, spread <= first / TOLERANCE);
 }
 
-// Stands for await_previous_kernel() in an attention kernel, and gives that answer.
+// Stands for await_previous_kernel() in an attention kernel, and gives that answer. The last
+// SPARE threads would have nothing to do until the first keys came, even with no wait.
+template <int SPARE = 0>
 FAB_DEVICE bool await_schedule(const fab_args &a)
 {
+    constexpr int WARMERS = SPARE ? SPARE : THREADS;
     const bool even = lengths_are_even(a);
-    if (even)
+    if (SPARE ? threadIdx.x >= THREADS - SPARE : !even)
+        warm_cache(a, THREADS - 1 - threadIdx.x, WARMERS);
+    if (even && blockIdx.x > 0) // one block waits, so that this kernel ends after that one
         start_next_kernel();
     else
         await_previous_kernel();
@@ -63,19 +68,13 @@ class Tiles
     // Fills in `w` for tile number `tile`. False if there is no such tile, or it has no row.
     FAB_DEVICE bool locate(Work &w, int tile) const
     {
-        if (tile >= count())
-            return false;
-        unsigned from_end = count() - 1 - tile, lanes_left = s.lanes, width = s.last_section;
-        if (from_end >= width * slots) {
-            const unsigned section_tiles = s.section * slots;
-            from_end -= width * slots;
-            lanes_left -= width + from_end / section_tiles * s.section;
-            from_end %= section_tiles;
-            width = min(lanes_left, unsigned(s.section));
-        }
-        const unsigned lane = lanes_left - 1 - from_end % width;
-        const int slot = AXIS == Axis::KEYS ? slots - 1 - from_end / width : from_end / width;
+        return tile < count() && enter(w, place(w, tile));
+    }
 
+    // Its two halves. This gives the tile's sequence, and reads no memory but the list...
+    FAB_DEVICE int place(Work &w, int tile) const
+    {
+        const auto [lane, slot] = SPLITS && slots == 1 ? Place{unsigned(tile), 0} : order(tile);
         w.row = slot * s.tile_rows;
         int batch = AXIS == Axis::KEYS ? place_keys(w, lane) : place_queries(w, lane);
         if (s.list) {
@@ -88,6 +87,12 @@ class Tiles
                 w.partial = listed.partial;
             }
         }
+        return batch;
+    }
+
+    // ...and this reads the lengths.
+    FAB_DEVICE bool enter(Work &w, int batch) const
+    {
         w.sequence = Sequence::of(a, batch);
         return w.row < (AXIS == Axis::KEYS ? w.sequence.k_length : w.sequence.q_length);
     }
@@ -99,12 +104,31 @@ class Tiles
     const fab_schedule &s;
     const int slots;
 
+    struct Place {
+        unsigned lane;
+        int slot;
+    };
+
+    FAB_DEVICE Place order(int tile) const
+    {
+        unsigned from_end = count() - 1 - tile, lanes_left = s.lanes, width = s.last_section;
+        if (from_end >= width * slots) {
+            const unsigned section_tiles = s.section * slots;
+            from_end -= width * slots;
+            lanes_left -= width + from_end / section_tiles * s.section;
+            from_end %= section_tiles;
+            width = min(lanes_left, unsigned(s.section));
+        }
+        const int slot = AXIS == Axis::KEYS ? slots - 1 - from_end / width : from_end / width;
+        return {lanes_left - 1 - from_end % width, slot};
+    }
+
     // These fill in what follows from the lane, and give its sequence.
     FAB_DEVICE int place_queries(Work &w, unsigned lane) const
     {
-        const int batch = lane / s.heads / s.parts;
-        w.head = first_head(lane % s.heads);
-        w.part = lane / s.heads % s.parts;
+        const int piece = divide(lane, s.by_heads), batch = divide(piece, s.by_parts);
+        w.head = first_head(lane - piece * s.heads);
+        w.part = piece - batch * s.parts;
         w.parts = s.parts;
         w.partial = SPLITS ? batch * a.p.seqlen_q * s.parts : 0;
         return batch;
@@ -130,8 +154,9 @@ class Tiles
     {
         if constexpr (!SPLITS)
             return index;
-        const unsigned packs = divide(a.group + a.pack - 1, a.by_pack);
-        return index / packs * a.group + index % packs * a.pack;
+        const int packs = divide(a.group + a.pack - 1, a.by_pack);
+        const int kv_head = divide(index, a.by_packs);
+        return kv_head * a.group + (index - kv_head * packs) * a.pack;
     }
 };
 

@@ -25,8 +25,7 @@ constexpr int STRIPS = TILE_M / (16 * WARPS_DOWN), COLUMNS = HEAD_DIM / WARPS_AC
 constexpr bool SHARES_KEYS = WARPS_ACROSS > 1 && HEAD_DIM <= 256;
 constexpr int KEYS = SHARES_KEYS ? TILE_N / WARPS_ACROSS : TILE_N; // of a block, for one warp
 constexpr bool HOLD_Q = (OPTIONS & FAB_HOLD) != 0;
-// The first V comes with the first K, where too little arithmetic would lie between them.
-constexpr bool EARLY_V = STAGES == 1 && SHARES_KEYS;
+constexpr Evict EVICT = WARMS && (OPTIONS & FAB_DECODES) ? Evict::FIRST : Evict::NORMALLY; // K, V
 
 using QueryTile = SharedTile<TILE_M, HEAD_DIM>;
 using KeyTile = SharedTile<TILE_N, HEAD_DIM>;
@@ -79,8 +78,7 @@ class Forward
             Scores s_reg[STRIPS];
 
             await_copies<2 * STAGES - 2>();
-            if (!EARLY_V || step > 0)
-                fetch_values(step + STAGES - 1);
+            fetch_values(step + STAGES - 1);
             if (busy)
                 score(s_reg, step);
 
@@ -132,11 +130,12 @@ class Forward
             const KeyTile tile = stages[unsigned(step) % STAGES];
             const int key = first_key(step), count = s.k_length - key;
             if (has(FABATTN_FEATURE_PAGED) && a.p.block_table)
-                gather_tile(tile, count, columns, [&](int row) {
+                gather_tile<THREADS, EVICT>(tile, count, columns, [&](int row) {
                     return s.cache_row(a, t, key + min(row, count - 1), kv_head);
                 });
             else
-                copy_tile(tile, key, s.k_length, columns, s.key_row(t, 0, kv_head), t.row_stride);
+                copy_tile<THREADS, EVICT>(tile, key, s.k_length, columns, s.key_row(t, 0, kv_head),
+                                          t.row_stride);
         }
         commit_copies();
     }
@@ -152,8 +151,6 @@ class Forward
             return s.query_row(a.p.q, rows.query(row), rows.head_in_bounds(row));
         });
         fetch_keys(0);
-        if constexpr (EARLY_V)
-            fetch_values(0);
 #pragma unroll 1
         for (int step = 1; step < STAGES; step++) {
             fetch_values(step - 1);
@@ -221,18 +218,17 @@ class Forward
         __syncthreads();
 
         OnlineSoftmax whole;
-        for (const Share &share : shares)
-            whole.raise_to(share.softmax[lane_id()]);
         Fragment<COLUMNS> sums = {};
         for (const Share &share : shares) {
-            float factor[2];
-            whole.add(share.softmax[lane_id()], a.exp_scale, factor);
+            const float2 factors[2] = {whole.merge(share.softmax[lane_id()], 0, a.exp_scale),
+                                       whole.merge(share.softmax[lane_id()], 1, a.exp_scale)};
             Fragment<COLUMNS> its;
             FAB_UNROLL
             for (int group = 0; group < COLUMNS / 8; group++)
                 its.set_vector(group, share.sums[warp_column / 8 + group][lane_id()]);
             sums.each([&](float &sum, int half, int column) {
-                sum += factor[half] * its.x[column / 8][2 * half + column % 2];
+                sum = factors[half].x * sum +
+                      factors[half].y * its.x[column / 8][2 * half + column % 2];
             });
         }
         store(warp_row, whole, sums);
@@ -241,10 +237,19 @@ class Forward
 
 } // namespace
 
+// Without a list, a block finds its place while the kernel before still runs.
 FAB_KERNEL(const __grid_constant__ fab_args a)
 {
-    const bool even = await_schedule(a);
+    const bool listed = a.query_tiles.list;
+    const Tiles<Axis::QUERIES> tiles(a, listed && await_schedule(a));
+    if (blockIdx.x >= tiles.count())
+        return;
     Work work;
-    if (Tiles<Axis::QUERIES>(a, even).locate(work, blockIdx.x))
+    int batch = tiles.place(work, blockIdx.x);
+    if (!listed) {
+        asm volatile("" : "+r"(batch), "+r"(work.head), "+r"(work.part), "+r"(work.partial));
+        await_previous_kernel();
+    }
+    if (tiles.enter(work, batch))
         Forward(a, work).run();
 }

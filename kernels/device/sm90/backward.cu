@@ -231,7 +231,7 @@ class Consumer
         if constexpr (std::is_same_v<Registers, Nothing>)
             start_product<Into::FRESH>(scores, left, operand<Major::K>(other));
         else
-            start_product<Into::FRESH>(scores, held, left, operand<Major::K>(other));
+            start_product<Into::FRESH>(scores, left, operand<Major::K>(other), &held);
     }
 
     // This warpgroup's pieces of dQ for step n - 1. It calls `meanwhile` once the first has

@@ -144,7 +144,7 @@ struct BackwardShared {
     {
         const Box keys = Box::keys(maps.k, w.sequence, w.head, w.row);
         const Box values = Box::keys(maps.v, w.sequence, w.head, w.row);
-        if (n > 0) {
+        if (HEAD_DIM <= 128 && n > 0) { // more would hold up the loads of Q and dO
             keys.prefetch(k);
             values.prefetch(v);
         }

@@ -6,8 +6,8 @@
 //  - Within a warpgroup, a step starts S = Q K' for this block of keys and O += P V for the one
 //    before, then begins on the softmax of S while the second product runs.
 //  - Between warpgroups, turns at starting products put one's softmax under another's products.
-//  - Between tiles, steps carry straight on: the last P V of a tile shares a step with the first
-//    Q K' of the next, so a short sequence pays for no ramp up or down.
+//  - Between tiles, steps carry straight on: the first Q K' of a tile runs behind the last P V of
+//    the one before, so a short sequence pays for no ramp up or down.
 //
 // Only a tile's first block looks for its maximum; later ones keep their scores until their weights
 // have proved small enough. A warpgroup skips the blocks that only the tile's other rows see.
@@ -30,7 +30,7 @@ constexpr int PRODUCER_REGISTERS = CONSUMERS > 2 ? 32 : WIDENS ? 48 : SPLITS ? 5
 constexpr int early_keys()
 {
     if (CONSUMERS > 2 || WIDENS)
-        return HEAD_DIM_V <= 64 || WIDENS ? 0 : 16;
+        return HEAD_DIM_V <= 64 || IS_FP8 ? 0 : 16;
     if (BIASED && HEAD_DIM == 128)
         return 16;
     if (BIASED || HEAD_DIM_V > 192 || (HEAD_DIM_V > 64 && FEATURES != FAB_PLAIN))
@@ -38,6 +38,11 @@ constexpr int early_keys()
     return TILE_N - TILE_N * 3 / 64 * 8;
 }
 constexpr int EARLY_KEYS = early_keys();
+
+// Where the output is staged in large pieces, TMA takes a while to read the first. So the others
+// wait in registers until the next tile's first weights are made.
+constexpr int PIECES = SPLITS ? 1 : HEAD_DIM_V / OutputTile::COLUMNS;
+constexpr bool DEFERS = PIECES > 1 && HEAD_DIM_V > 192;
 
 class Consumer
 {
@@ -76,6 +81,8 @@ class Consumer
     Fragment<TILE_N> s_reg;
     PackedFragment<TILE_N> p_reg;
     Fragment<HEAD_DIM_V> o_reg;
+    PackedFragment<OutputTile::COLUMNS> pieces[PIECES]; // of the output that is being written
+    bool follows = false; // this tile's first scores were started behind the last one's output
 
     // Gets the scores of the first block from here that it sees. False if there is none.
     FAB_DEVICE bool resume()
@@ -86,7 +93,7 @@ class Consumer
             if (!skip_values())
                 return false;
         }
-        control.k.wait(n);
+        await_first_operands();
         prepare_products(false);
         start_scores();
         pass_turn();
@@ -100,22 +107,35 @@ class Consumer
         if constexpr (HOLD_Q)
             control.q[warpgroup].release(tile);
         shape_scores(Nothing());
-        o_reg.clear();
         WeightSums sums = WeightSums::untried();
+        if constexpr (DEFERS) {
+            weigh_refused(sums, true);
+            if (follows)
+                end_store(tile - 1);
+        }
+        o_reg.clear();
         for (bool first = true;; first = false) {
-            float factor[2];
-            softmax.admit_refused(s_reg, sums, exp_scale, factor);
-            if (!first)
-                o_reg.scale_rows(factor);
-            softmax.exponentiate(s_reg, exp_scale);
-            round_weights(s_reg);
+            if (!DEFERS)
+                weigh_refused(sums, first);
             await_next_keys();
             do {
                 if (place == seen.begin)
                     return;
                 sums = step();
             } while (softmax.accept(sums, exp_scale));
+            if (DEFERS)
+                weigh_refused(sums, false);
         }
+    }
+
+    FAB_DEVICE void weigh_refused(WeightSums sums, bool first)
+    {
+        float factor[2];
+        softmax.admit_refused(s_reg, sums, exp_scale, factor);
+        if (!first)
+            o_reg.scale_rows(factor);
+        softmax.exponentiate(s_reg, exp_scale);
+        round_weights(s_reg);
     }
 
     // Adds this block of keys to the output, and tries the weights of the next.
@@ -151,13 +171,18 @@ class Consumer
         const unsigned which = tile;
         seen = {};
         const bool more = next_block();
-        if (seen.contains(place)) {
-            control.k.wait(n);
+        follows = seen.contains(place);
+        if (follows) {
             prepare_products(true);
             start_output();
-            start_scores();
             pass_turn();
-            store<1>(which, finished);
+            begin_store<1>(which, finished, [&] {
+                await_first_operands(); // Q has had only one step to come
+                fence_gathered(a, Nothing());
+                start_scores();
+            });
+            if constexpr (!DEFERS)
+                end_store(which);
             end_scores<0>();
             return true;
         }
@@ -167,7 +192,8 @@ class Consumer
         start_output();
         if (more)
             pass_turn();
-        store<0>(which, finished);
+        begin_store<0>(which, finished, Nothing());
+        end_store(which);
         return SKIPS && more && skip_values() && resume();
     }
 
@@ -196,13 +222,19 @@ class Consumer
         softmax = {};
         if constexpr (IS_FP8)
             exp_scale = a.exp_scale * w.descales.exp;
-        control.q[warpgroup].wait(tile);
         if (SKIPS && seen.empty()) {
+            control.q[warpgroup].wait(tile);
             control.q[warpgroup].release(tile);
             control.tiles.release(tile);
-        } else if constexpr (HOLD_Q) {
-            load_rows(q_reg, smem.q[warpgroup], warp_row);
         }
+    }
+
+    FAB_DEVICE void await_first_operands()
+    {
+        control.q[warpgroup].wait(tile);
+        if constexpr (HOLD_Q)
+            load_rows(q_reg, smem.q[warpgroup], warp_row);
+        control.k.wait(n);
     }
 
     // Named barrier 1 + i joins warpgroup i to the one before it.
@@ -240,7 +272,7 @@ class Consumer
             control.k.wait(n + 1);
     }
 
-    // Once the keys are there.
+    // Its fence serves for the keys too, if they are there.
     FAB_DEVICE void prepare_products(bool with_output)
     {
         terms.fetch_bias(control.bias[warpgroup], n, smem.bias[warpgroup * BIAS_STAGES], warp_row);
@@ -318,46 +350,52 @@ class Consumer
         }
     }
 
-    // Writes a tile, whose last product has started and has PENDING others behind it.
-    template <int PENDING>
-    FAB_DEVICE void store(unsigned which, const OnlineSoftmax &finished)
+    // For a tile whose last product has started. Behind that, start() starts PENDING others.
+    template <int PENDING, class Start>
+    FAB_DEVICE void begin_store(unsigned which, const OnlineSoftmax &finished, Start start)
     {
         const QueryWork &w = control.tiles[which];
         float scale[2];
         rows_of(w).close(warp_row, finished, scale, IS_FP8 ? w.descales : Descales{});
+        start();
         end_output<PENDING>();
-        const Rows rows = rows_of(w);
         if constexpr (SPLITS)
-            rows.store(warp_row, o_reg, scale);
-        else
-            store_staged(rows, scale);
+            return rows_of(w).store(warp_row, o_reg, scale);
+        clear_blind_rows(o_reg, scale);
+        FAB_UNROLL
+        for (int i = 0; i < PIECES; i++) {
+            pieces[i].fill([&](int group, int half) {
+                const float(&x)[4] = o_reg.x[i * OutputTile::COLUMNS / 8 + group];
+                return pack_result(x[2 * half] * scale[half], x[2 * half + 1] * scale[half]);
+            });
+            if (i == 0)
+                store_piece(w, 0);
+        }
+    }
+
+    FAB_DEVICE void end_store(unsigned which)
+    {
+        FAB_UNROLL
+        for (int i = 1; i < PIECES; i++)
+            store_piece(control.tiles[which], i);
         control.tiles.release(which);
     }
 
     // Through this warp's own buffer and TMA, which also clips it.
-    FAB_DEVICE void store_staged(const Rows &rows, const float (&scale)[2])
+    FAB_DEVICE void store_piece(const QueryWork &w, int i)
     {
         const OutputTile buffer = smem.out[WARPGROUP_WARPS * warpgroup + warp_row / FAB_WARP_ROWS];
-        clear_blind_rows(o_reg, scale);
-        FAB_UNROLL
-        for (int column = 0; column < HEAD_DIM_V; column += OutputTile::COLUMNS) {
-            PackedFragment<OutputTile::COLUMNS> rounded;
-            rounded.fill([&](int group, int half) {
-                const float(&x)[4] = o_reg.x[column / 8 + group];
-                return pack_result(x[2 * half] * scale[half], x[2 * half + 1] * scale[half]);
-            });
-            await_store_buffers();
-            __syncwarp();
-            store_rows(buffer, 0, rounded);
-            publish_to_async_units();
-            __syncwarp();
-            if (lane_id() == 0) {
-                Box::queries(out_map, rows.w.sequence, rows.w.head, rows.query(warp_row),
-                             FAB_WARP_ROWS)
-                    .from(column)
-                    .store(buffer);
-                commit_stores();
-            }
+        const int query = rows_of(w).query(warp_row), column = i * OutputTile::COLUMNS;
+        await_store_buffers();
+        __syncwarp();
+        store_rows(buffer, 0, pieces[i]);
+        publish_to_async_units();
+        __syncwarp();
+        if (lane_id() == 0) {
+            Box::queries(out_map, w.sequence, w.head, query, FAB_WARP_ROWS)
+                .from(column)
+                .store(buffer);
+            commit_stores();
         }
     }
 };

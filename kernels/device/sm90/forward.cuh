@@ -40,7 +40,7 @@ struct QueryWork : Work {
         for (int i = 0; i < ROW_GROUPS; i++)
             query[i] = first + i * each < 0 ? sequence.q_length : first + i * each;
         if constexpr (IS_FP8)
-            descales = Descales::of(a, sequence.batch, unsigned(head) / a.group);
+            descales = Descales::of(a, sequence.batch, divide(head, a.by_group));
     }
 
     // Real queries get at least one block.
@@ -129,16 +129,19 @@ struct KeyStream {
         // With pages, there are no registers for a copy.
         std::conditional_t<has(FABATTN_FEATURE_PAGED), const Sequence &, Sequence> s = w.sequence;
         const Span blocks = w.blocks;
-        const int kv_head = unsigned(w.head) / a.group;
+        const int kv_head = divide(w.head, a.by_group);
+        const Evict evict = decodes(s.q_length) ? Evict::FIRST : Evict::NORMALLY;
         if (paged(a) && !gathers(a))
-            return feed_pages(s, kv_head, blocks);
+            return feed_pages(s, kv_head, blocks, evict);
 #pragma unroll 1
         for (int place = blocks.end - 1; place >= blocks.begin; place--) {
             const int key = w.list.at(a, place).block * TILE_N;
-            if (gathers(a))
+            if (gathers(a)) {
                 gather(s, kv_head, key);
-            else
-                Box::keys(map, s, kv_head, key).from(columns.begin).feed(ring, n, buffers);
+            } else {
+                pace();
+                Box::keys(map, s, kv_head, key).from(columns.begin, evict).feed(ring, n, buffers);
+            }
             n++;
         }
     }
@@ -146,8 +149,23 @@ struct KeyStream {
   private:
     static constexpr int ROUND = TILE_N % FAB_WARP ? FAB_LEAST_BOX : FAB_WARP; // rows, gathered
 
+    static constexpr int IN_FLIGHT = ceil_div(32 * 1024, Tile::BYTES); // blocks, when decoding
+
+    // One tile holds these queries, so each key is read once.
+    FAB_DEVICE bool decodes(int queries) const
+    {
+        return SPLITS && queries <= a.query_tiles.tile_rows;
+    }
+
+    // When every block decodes, more loads in flight only queue, and memory serves them worse.
+    FAB_DEVICE void pace()
+    {
+        if (IN_FLIGHT < DEPTH && decodes(a.p.seqlen_q) && n >= IN_FLIGHT)
+            ring.wait(n - IN_FLIGHT);
+    }
+
     // A block is several boxes. Each lane loads one, and looks up its page a block ahead.
-    FAB_DEVICE void feed_pages(const Sequence &s, int kv_head, Span blocks)
+    FAB_DEVICE void feed_pages(const Sequence &s, int kv_head, Span blocks, Evict evict)
     {
         const int row = min(lane_id() * a.key_box, TILE_N - a.key_box);
         const auto look_up = [&](int key) {
@@ -157,9 +175,11 @@ struct KeyStream {
         Sequence::Place place = look_up(key);
 #pragma unroll 1
         for (int left = blocks.size(); left > 0; left--, n++) {
-            const Box mine = Box::paged_keys(a, map, s, kv_head, key, place).from(columns.begin);
+            const Box mine =
+                Box::paged_keys(a, map, s, kv_head, key, place).from(columns.begin, evict);
             if (left > 1)
                 place = look_up(key -= TILE_N);
+            pace();
             Barrier &done = ring.acquire(n);
             done.arrive_expecting(Tile::BYTES / FAB_WARP);
             if (lane_id() * a.key_box < TILE_N)

@@ -66,8 +66,9 @@ struct Shared {
 FAB_DEVICE void load_queries(const fab_args &a, const QueryWork &w, const fab_tensor_map &map,
                              unsigned n)
 {
-    const Shared smem;
-    for (int i = 0; i < CONSUMERS && !HOLD_Q && n > 0; i++)
+    const Shared smem{};
+    // Past head dim 192, a prefetch holds up the loads of K and V for longer than it saves.
+    for (int i = 0; i < CONSUMERS && !HOLD_Q && HEAD_DIM <= 192 && n > 0; i++)
         w.query_box(a, map, i).prefetch(smem.q);
     for (int i = 0; i < CONSUMERS; i++)
         w.query_box(a, map, i).feed(smem.control.q[i], n, smem.q[i], query_bytes<QueryTile>(a));
@@ -77,7 +78,7 @@ FAB_DEVICE void load_queries(const fab_args &a, const QueryWork &w, const fab_te
 FAB_DEVICE void load_bias(const fab_args &a, const QueryWork &w, const fab_tensor_map &map,
                           unsigned &n)
 {
-    const Shared smem;
+    const Shared smem{};
 #pragma unroll 1
     for (int place = w.blocks.end - 1; place >= w.blocks.begin; place--, n++) {
         const int key = w.list.at(a, place).block * TILE_N;
@@ -91,7 +92,7 @@ FAB_DEVICE void load_bias(const fab_args &a, const QueryWork &w, const fab_tenso
 
 FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp, bool even)
 {
-    const Shared smem;
+    const Shared smem{};
     Control &control = smem.control;
     const auto keys = [&] {
         control.tiles.lead<Axis::QUERIES>(
@@ -119,7 +120,7 @@ FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp
 template <class Wide>
 FAB_DEVICE void widen_values(Wide buffers)
 {
-    const Shared smem;
+    const Shared smem{};
     Control &control = smem.control;
     unsigned n = 0;
     control.tiles.follow([&](const QueryWork &w) {

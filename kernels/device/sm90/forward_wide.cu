@@ -59,7 +59,7 @@ struct Shared {
 FAB_DEVICE void load_queries(const fab_args &a, const fab_tensor_maps &maps, const QueryWork &w,
                              unsigned n)
 {
-    const Shared smem;
+    const Shared smem{};
     Barrier &done = smem.control.q.acquire(n);
     done.arrive_expecting(query_bytes<QueryTile>(a) + LATENT_TILES * query_bytes<LatentTile>(a));
     w.query_box(a, maps.q, 0).load(smem.q, done);
@@ -69,7 +69,7 @@ FAB_DEVICE void load_queries(const fab_args &a, const fab_tensor_maps &maps, con
 
 FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp, bool even)
 {
-    const Shared smem;
+    const Shared smem{};
     Control &control = smem.control;
     const auto keys = [&] {
         control.tiles.lead<Axis::QUERIES>(
@@ -251,6 +251,7 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
                 Consumer(a, warp).run<LEFT>();
             else
                 Consumer(a, warp).run<RIGHT>();
+            await_products<0>(); // none is running, but without this ptxas 12.1 serialises them all
         },
         producer_lanes(a));
 }

@@ -114,17 +114,27 @@ struct Nothing {
     FAB_DEVICE void operator()() const {}
 };
 
-// The first two producer warps have a role each, and the others call pair(0) and pair(1). A chain
-// of comparisons would become a jump table, and behind one, ptxas before 12.4 forgets `setmaxnreg`.
+// The first two producer warps have a role each, and the others call pair(0) and pair(1).
+//
+// Before 12.4, ptxas overlooks `setmaxnreg` in first() if these branches become a switch, or if
+// that is not the first of them. With 12.4, the form that avoids it makes the backward kernels
+// spill.
 template <class First, class Second, class Pair>
 FAB_DEVICE void take_role(int warp, First first, Second second, Pair pair)
 {
-    if (warp & 2)
-        pair(warp & 1);
-    else if (warp & 1)
+    if (warp == 0)
+        first();
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204
+    else if (warp == 1)
         second();
     else
-        first();
+        pair(warp - 2);
+#else
+    else if (warp & 2)
+        pair(warp & 1);
+    else
+        second();
+#endif
 }
 
 // Runs a block: thread 0 calls setup(), then `lanes` of each warp of the first warpgroup call
@@ -143,7 +153,7 @@ FAB_DEVICE void specialise(const fab_args &a, Setup setup, Produce produce, Cons
         publish_to_async_units();
     }
     __syncthreads();
-    const bool even = await_schedule(a);
+    const bool even = await_schedule<THREADS - WARPGROUP_THREADS>(a);
     const unsigned warp = warp_id();
     const bool widens = WIDENS && warp >= WARPGROUP_WARPS + WARPS;
     if (warp < WARPGROUP_WARPS || widens) {
@@ -156,7 +166,8 @@ FAB_DEVICE void specialise(const fab_args &a, Setup setup, Produce produce, Cons
             asm volatile("cp.async.wait_all;" ::: "memory");
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
-        consume(warp / WARPGROUP_WARPS - 1, warp % WARPGROUP_WARPS);
+        const unsigned own = warp_id(); // anew, or ptxas may spill it
+        consume(own / WARPGROUP_WARPS - 1, own % WARPGROUP_WARPS);
     }
 }
 

@@ -13,8 +13,12 @@ struct Box {
     const fab_tensor_map *map;
     int head, row, offset;
     int column = 0;
+    Evict evict = Evict::NORMALLY;
 
-    FAB_DEVICE Box from(int first_column) const { return {map, head, row, offset, first_column}; }
+    FAB_DEVICE Box from(int first_column, Evict when = Evict::NORMALLY) const
+    {
+        return {map, head, row, offset, first_column, when};
+    }
 
     // Of a row of a batch entry or page.
     static FAB_DEVICE int offset_of(const fab_tensor_map &map, int outer, int row)
@@ -61,12 +65,8 @@ struct Box {
     {
         FAB_UNROLL
         for (int panel = 0; panel < Tile::PANELS; panel++)
-            asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::"
-                         "bytes [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(
-                             tile.base + to * Tile::PITCH + panel * Tile::PANEL_BYTES),
-                         "l"(map), "r"(column + panel * Tile::PANEL_COLUMNS), "r"(head), "r"(row),
-                         "r"(offset), "r"(FAB_MAP_BIAS), "r"(done.address())
-                         : "memory");
+            load_panel(tile.base + to * Tile::PITCH + panel * Tile::PANEL_BYTES,
+                       column + panel * Tile::PANEL_COLUMNS, done);
     }
 
     // Waits for a free buffer of `ring`, and makes this box, of `bytes`, its item n.
@@ -101,6 +101,24 @@ struct Box {
                 "cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(map),
                 "r"(column + panel * Tile::PANEL_COLUMNS), "r"(head), "r"(row), "r"(offset),
                 "r"(FAB_MAP_BIAS));
+    }
+
+  private:
+    // Only kernels for decoding take the hint. The others' producers have no registers for it.
+    FAB_DEVICE void load_panel(uint32_t to, int first_column, Barrier &done) const
+    {
+#define FAB_LOAD(HINT, POLICY)                                                                     \
+    asm volatile(                                                                                  \
+        "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes" HINT         \
+        " [%0], [%1, {%2, %3, %4, %5, %6}], [%7]" POLICY ";" ::"r"(to),                            \
+        "l"(map), "r"(first_column), "r"(head), "r"(row), "r"(offset), "r"(FAB_MAP_BIAS),          \
+        "r"(done.address()), "l"(cache_policy(evict))                                              \
+        : "memory")
+        if constexpr (has(FABATTN_FEATURE_SPLIT))
+            FAB_LOAD(".L2::cache_hint", ", %8");
+        else
+            FAB_LOAD("", "");
+#undef FAB_LOAD
     }
 };
 

@@ -145,17 +145,25 @@ FAB_DEVICE void pin_target(Fragment<COLUMNS> &d)
         d.each([](float &value, int, int) { asm volatile("" : "=f"(value)); });
 }
 
-// Starts a product, as one group for await_products. Both operands are in shared memory.
-template <Into INTO, int COLUMNS, class A, class B>
-FAB_DEVICE void start_product(Fragment<COLUMNS> &d, A a, B b)
+// Starts a product, as one group for await_products. Both operands are in shared memory, but the
+// first columns of the left one may also be `held` in registers.
+template <Into INTO, int COLUMNS, class A, class B, int HELD = 0>
+FAB_DEVICE void start_product(Fragment<COLUMNS> &d, A a, B b, PackedFragment<HELD> *held = nullptr)
 {
     static_assert(A::DEPTH == B::DEPTH);
     pin_target<INTO>(d);
+    if constexpr (HELD > 0)
+        pin(*held);
     asm volatile("wgmma.fence.sync.aligned;");
     FAB_UNROLL
-    for (int k = 0; k < B::DEPTH; k += 16)
-        Wgmma<COLUMNS>::template issue<A::MAJOR, B::MAJOR>(d, a.descriptor(k), b.descriptor(k),
-                                                           INTO == Into::SUM || k > 0);
+    for (int k = 0; k < B::DEPTH; k += 16) {
+        const int add = INTO == Into::SUM || k > 0;
+        if (k >= HELD)
+            Wgmma<COLUMNS>::template issue<A::MAJOR, B::MAJOR>(d, a.descriptor(k), b.descriptor(k),
+                                                               add);
+        else if constexpr (HELD > 0)
+            Wgmma<COLUMNS>::template issue<B::MAJOR>(d, held->x[k / 16], b.descriptor(k), add);
+    }
     asm volatile("wgmma.commit_group.sync.aligned;");
 }
 
@@ -173,25 +181,6 @@ FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<B::DEPTH> &a,
         Wgmma<WIDTH>::template issue<B::MAJOR>(
             reinterpret_cast<Fragment<WIDTH> *>(&d)[i % PIECES], a.x[i / PIECES],
             b.descriptor(i / PIECES * 16, i % PIECES * WIDTH), INTO == Into::SUM || i >= PIECES);
-    asm volatile("wgmma.commit_group.sync.aligned;");
-}
-
-// The same with only its first columns `held` there.
-template <Into INTO, int COLUMNS, int HELD, class A, class B>
-FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<HELD> &held, A a, B b)
-{
-    pin_target<INTO>(d);
-    pin(held);
-    asm volatile("wgmma.fence.sync.aligned;");
-    FAB_UNROLL
-    for (int k = 0; k < B::DEPTH; k += 16) {
-        const int add = INTO == Into::SUM || k > 0;
-        if (k < HELD)
-            Wgmma<COLUMNS>::template issue<B::MAJOR>(d, held.x[k / 16], b.descriptor(k), add);
-        else
-            Wgmma<COLUMNS>::template issue<A::MAJOR, B::MAJOR>(d, a.descriptor(k), b.descriptor(k),
-                                                               add);
-    }
     asm volatile("wgmma.commit_group.sync.aligned;");
 }
 
