@@ -106,7 +106,7 @@ class Consumer
     // 16 bytes of this thread's weights, on their way to the same thread of the other warpgroup.
     FAB_DEVICE auto &handed(int i) const
     {
-        const int thread = 2 * warp_row + lane_id();
+        const int thread = unhoisted(threadIdx.x) % WARPGROUP_THREADS;
         return shared_object<decltype(Weights().vector(0))>(ds_smem[DS_BUFFERS].base +
                                                             16 * (i * WARPGROUP_THREADS + thread));
     }
