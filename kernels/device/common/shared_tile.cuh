@@ -70,10 +70,11 @@ enum class Evict { NORMALLY, FIRST };
 // For an instruction's .L2::cache_hint.
 FAB_DEVICE uint64_t cache_policy(Evict evict)
 {
-    uint64_t normally, first;
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normally));
+    // As with no hint. Under createpolicy's evict_normal, keys that many blocks share come slower.
+    constexpr uint64_t DEFAULT = uint64_t(1) << 60;
+    uint64_t first;
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-    return evict == Evict::FIRST ? first : normally;
+    return evict == Evict::FIRST ? first : DEFAULT;
 }
 
 // Starts copying 16 bytes from global memory, or writes zeros without reading.

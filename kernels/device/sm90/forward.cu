@@ -39,10 +39,12 @@ constexpr int early_keys()
 }
 constexpr int EARLY_KEYS = early_keys();
 
-// Where the output is staged in large pieces, TMA takes a while to read the first. So the others
-// wait in registers until the next tile's first weights are made.
+// A wide output is staged in pieces, and TMA takes a while to read the first. So that one goes
+// before the next tile's first scores, and the others wait in registers until its first weights are
+// made. Nor is such an output cleared: the first P V replaces it. Only a plain kernel has the
+// registers for this.
 constexpr int PIECES = SPLITS ? 1 : HEAD_DIM_V / OutputTile::COLUMNS;
-constexpr bool DEFERS = PIECES > 1 && HEAD_DIM_V > 192;
+constexpr bool DEFERS = HEAD_DIM_V > 192 && FEATURES == FAB_PLAIN;
 
 class Consumer
 {
@@ -54,6 +56,10 @@ class Consumer
 
     FAB_DEVICE void run()
     {
+        if constexpr (DEFERS) {
+            o_reg.clear();
+            pin(o_reg);
+        }
         if (warpgroup == CONSUMERS - 1)
             pass_turn();
         for (bool more = next_block() && resume(); more; more = end_tile())
@@ -82,6 +88,7 @@ class Consumer
     PackedFragment<TILE_N> p_reg;
     Fragment<HEAD_DIM_V> o_reg;
     PackedFragment<OutputTile::COLUMNS> pieces[PIECES]; // of the output that is being written
+    bool summing = true;                                // if not, the next P V replaces o_reg
     bool follows = false; // this tile's first scores were started behind the last one's output
 
     // Gets the scores of the first block from here that it sees. False if there is none.
@@ -112,8 +119,10 @@ class Consumer
             weigh_refused(sums, true);
             if (follows)
                 end_store(tile - 1);
+            summing = false;
+        } else {
+            o_reg.clear();
         }
-        o_reg.clear();
         for (bool first = true;; first = false) {
             if (!DEFERS)
                 weigh_refused(sums, first);
@@ -311,7 +320,8 @@ class Consumer
     {
         control.v().wait(n - 1);
         start_product<Into::SUM>(o_reg, p_reg,
-                                 operand<Major::MN>(smem.v[control.v().buffer(n - 1)]));
+                                 operand<Major::MN>(smem.v[control.v().buffer(n - 1)]), summing);
+        summing = true;
     }
 
     template <int PENDING>
@@ -357,8 +367,9 @@ class Consumer
         const QueryWork &w = control.tiles[which];
         float scale[2];
         rows_of(w).close(warp_row, finished, scale, IS_FP8 ? w.descales : Descales{});
-        start();
-        end_output<PENDING>();
+        if constexpr (!DEFERS)
+            start();
+        end_output<DEFERS ? 0 : PENDING>();
         if constexpr (SPLITS)
             return rows_of(w).store(warp_row, o_reg, scale);
         clear_blind_rows(o_reg, scale);
@@ -370,6 +381,8 @@ class Consumer
             });
             if (i == 0)
                 store_piece(w, 0);
+            if (i == 0 && DEFERS)
+                start();
         }
     }
 

@@ -167,9 +167,10 @@ FAB_DEVICE void start_product(Fragment<COLUMNS> &d, A a, B b, PackedFragment<HEL
     asm volatile("wgmma.commit_group.sync.aligned;");
 }
 
-// The same with the left operand in registers.
+// The same with the left operand in registers. Whether it `adds` may be left until run time.
 template <Into INTO, int COLUMNS, class B>
-FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<B::DEPTH> &a, B b)
+FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<B::DEPTH> &a, B b,
+                              bool adds = INTO == Into::SUM)
 {
     // An instruction must fit the registers that a thread has at launch.
     constexpr int PIECES = COLUMNS / 2 >= 65536 / THREADS ? 2 : 1, WIDTH = COLUMNS / PIECES;
@@ -180,7 +181,7 @@ FAB_DEVICE void start_product(Fragment<COLUMNS> &d, PackedFragment<B::DEPTH> &a,
     for (int i = 0; i < B::DEPTH / 16 * PIECES; i++)
         Wgmma<WIDTH>::template issue<B::MAJOR>(
             reinterpret_cast<Fragment<WIDTH> *>(&d)[i % PIECES], a.x[i / PIECES],
-            b.descriptor(i / PIECES * 16, i % PIECES * WIDTH), INTO == Into::SUM || i >= PIECES);
+            b.descriptor(i / PIECES * 16, i % PIECES * WIDTH), adds || i >= PIECES);
     asm volatile("wgmma.commit_group.sync.aligned;");
 }
 
