@@ -39,11 +39,11 @@ constexpr int early_keys()
 }
 constexpr int EARLY_KEYS = early_keys();
 
-// A wide output is staged in pieces, and TMA takes a while to read the first. So that one goes
-// before the next tile's first scores, and the others wait in registers until its first weights are
-// made. Nor is such an output cleared: the first P V replaces it. Only a plain kernel has the
-// registers for this.
-constexpr int PIECES = SPLITS ? 1 : HEAD_DIM_V / OutputTile::COLUMNS;
+constexpr int PIECES = SPLITS ? 1 : HEAD_DIM_V / OutputTile::COLUMNS; // staged one by one
+
+// TMA takes a while to read the first piece of a wide output. So that one goes before the next
+// tile's first scores, and the others wait in registers until its first weights are made. Nor is
+// such an output cleared: the first P V replaces it. Only a plain kernel has registers for this.
 constexpr bool DEFERS = HEAD_DIM_V > 192 && FEATURES == FAB_PLAIN;
 
 class Consumer
@@ -124,7 +124,7 @@ class Consumer
             o_reg.clear();
         }
         for (bool first = true;; first = false) {
-            if (!DEFERS)
+            if constexpr (!DEFERS)
                 weigh_refused(sums, first);
             await_next_keys();
             do {
@@ -132,7 +132,7 @@ class Consumer
                     return;
                 sums = step();
             } while (softmax.accept(sums, exp_scale));
-            if (DEFERS)
+            if constexpr (DEFERS)
                 weigh_refused(sums, false);
         }
     }
