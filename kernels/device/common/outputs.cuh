@@ -58,7 +58,11 @@ struct PackedRows {
         return SPLITS ? min(head(row), a.p.heads - 1) : w.head;
     }
 
-    FAB_DEVICE int kv_head() const { return divide(w.head, a.by_group); }
+    // For SM 8.0, the quicker way makes a kernel spill.
+    FAB_DEVICE int kv_head() const
+    {
+        return __CUDA_ARCH__ >= 900 ? divide(w.head, a.by_group) : int(unsigned(w.head) / a.group);
+    }
 
     // The queries of `count` rows from `row`.
     FAB_DEVICE Span queries(int row, int count) const
