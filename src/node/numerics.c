@@ -9,6 +9,7 @@
 #include "core/system.h"
 #include "node/compare.h"
 #include "node/half.h"
+#include "node/test_call.h"
 
 enum { HEAP_BLOCK_MAX = 32 << 20, DTYPES = FABATTN_FP8 + 1, PASSES = 2 };
 

@@ -353,3 +353,12 @@ void problem_create(struct arena *arena, struct problem *problem, const struct s
     else if (scenario->inputs == INPUTS_INFINITE)
         fill_keys(a, 0, a->k_tokens, INFINITY);
 }
+
+int problem_appended_before(const struct problem *problem, int sequence)
+{
+    int sum = 0;
+
+    for (int b = 0; b < sequence; b++)
+        sum += problem->appended[b];
+    return sum;
+}

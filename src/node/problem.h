@@ -27,5 +27,7 @@ void problem_create(struct arena *arena, struct problem *problem, const struct s
 int problem_append_row(const struct problem *problem, int b);
 /* The rotary position of the first of them. */
 int problem_rotary_start(const struct problem *problem, int b);
+/* The new keys of all the sequences before this one. */
+int problem_appended_before(const struct problem *problem, int sequence);
 
 #endif

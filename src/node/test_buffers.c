@@ -5,7 +5,6 @@
 #include <string.h>
 
 enum {
-    SPLITS = 3,
     CACHE_SPARE_ROWS = 40,
     PROBABILITY_ROUNDING = 128,
     SMALL_REGIONS_SIZE = 1 << 16,
@@ -38,8 +37,7 @@ fabattn_dtype stage_dtype(const struct stage *stage, enum region region)
     return region == REGION_OUT ? half_for(stage->dtype) : stage->dtype;
 }
 
-/* The same in every tensor. */
-static size_t row_bytes(const struct stage *stage)
+size_t stage_row_bytes(const struct stage *stage)
 {
     const struct attention *a = &stage->problem->attention;
 
@@ -65,7 +63,7 @@ size_t stage_row(const struct stage *stage, enum region region, int token, int h
         return stage->offsets[region] + lse_index(stage->problem, token, head) * sizeof(float);
     size_t row = region_holds_keys(region) ? (size_t)stage->key_places[token] * a->kv_heads
                                            : (size_t)token * a->heads;
-    return stage->offsets[region] + (row + head) * row_bytes(stage);
+    return stage->offsets[region] + (row + head) * stage_row_bytes(stage);
 }
 
 size_t stage_probability_row(const struct stage *stage, int b, int head, int i)
@@ -77,7 +75,7 @@ size_t stage_probability_row(const struct stage *stage, int b, int head, int i)
     return stage->offsets[REGION_PROBABILITIES] + row * columns * sizeof(uint16_t);
 }
 
-static const struct per_score *per_score_of(const struct stage *stage, enum region region)
+const struct per_score *stage_per_score(const struct stage *stage, enum region region)
 {
     const struct attention *a = &stage->problem->attention;
 
@@ -89,8 +87,8 @@ static size_t entry_size(enum region region)
     return region == REGION_BIAS ? sizeof(uint16_t) : region == REGION_MASK ? 1 : sizeof(float);
 }
 
-/* In entries. The rows of dbias need no alignment, and get none. */
-static size_t per_score_stride(const struct stage *stage, enum region region)
+/* The rows of dbias need no alignment, and get none. */
+size_t stage_per_score_stride(const struct stage *stage, enum region region)
 {
     const size_t keys = stage->problem->attention.max_keys;
 
@@ -104,7 +102,8 @@ size_t stage_entry(const struct stage *stage, enum region region, size_t entry)
     const size_t keys = stage->problem->attention.max_keys;
 
     return stage->offsets[region] +
-           (entry / keys * per_score_stride(stage, region) + entry % keys) * entry_size(region);
+           (entry / keys * stage_per_score_stride(stage, region) + entry % keys) *
+               entry_size(region);
 }
 
 /* Adds a poisoned region, with a poisoned gap after it. The pointer holds until the next call. */
@@ -150,7 +149,7 @@ static void put_tensor(struct stage *stage, enum region region, const double *va
     int width = region == REGION_Q || region == REGION_K ? a->head_dim : a->head_dim_v;
 
     reserve(stage, region,
-            (size_t)(keys ? stage->key_tokens : a->q_tokens) * heads * row_bytes(stage));
+            (size_t)(keys ? stage->key_tokens : a->q_tokens) * heads * stage_row_bytes(stage));
     for (int row = 0; values && row < tokens * heads; row++)
         if (attention_uses(a, keys, row / heads))
             encode(stage_dtype(stage, region),
@@ -170,12 +169,12 @@ static void put_like_lse(struct stage *stage, enum region region, const double *
 
 static void put_per_score(struct stage *stage, enum region region)
 {
-    const struct per_score *tensor = per_score_of(stage, region);
+    const struct per_score *tensor = stage_per_score(stage, region);
     const size_t rows = per_score_rows(tensor), keys = stage->problem->attention.max_keys;
 
     if (!tensor->values)
         return;
-    reserve(stage, region, rows * per_score_stride(stage, region) * entry_size(region));
+    reserve(stage, region, rows * stage_per_score_stride(stage, region) * entry_size(region));
     for (size_t entry = 0; entry < rows * keys; entry++) {
         void *to = stage->image + stage_entry(stage, region, entry);
 
@@ -241,22 +240,14 @@ static void place_keys(struct stage *stage)
             stage->key_places[token] = token;
 }
 
-static int appended_before(const struct problem *problem, int sequence)
-{
-    int sum = 0;
-
-    for (int b = 0; b < sequence; b++)
-        sum += problem->appended[b];
-    return sum;
-}
-
 /* Moves each sequence's last keys out of `cache` and into `fresh`, for the kernel to append. */
 static void hold_back(struct stage *stage, enum region cache, enum region fresh)
 {
     const struct attention *a = &stage->problem->attention;
     const int *appended = stage->problem->appended;
-    size_t token_bytes = a->kv_heads * row_bytes(stage);
-    uint8_t *to = reserve(stage, fresh, token_bytes * appended_before(stage->problem, a->batch));
+    size_t token_bytes = a->kv_heads * stage_row_bytes(stage);
+    uint8_t *to =
+        reserve(stage, fresh, token_bytes * problem_appended_before(stage->problem, a->batch));
 
     for (int b = 0; b < a->batch; b++) {
         for (int token = a->k_start[b + 1] - appended[b]; token < a->k_start[b + 1]; token++) {
@@ -287,7 +278,7 @@ static void put_cache_options(struct stage *stage)
 
     put_ints(stage, REGION_SEQUSED, batch, problem_append_row);
     if (problem->scenario->appended == AS_MANY_AS_QUERIES)
-        put_ints(stage, REGION_CU_NEW, batch + 1, appended_before);
+        put_ints(stage, REGION_CU_NEW, batch + 1, problem_appended_before);
     if (problem->scenario->rotary_shift)
         put_ints(stage, REGION_ROTARY_START, batch, problem_rotary_start);
     if (problem->scenario->appended) {
@@ -366,7 +357,7 @@ static void expect_tensors(struct stage *stage, size_t of_each_side)
 {
     const struct attention *a = &stage->problem->attention;
     size_t rows = (size_t)a->q_tokens * a->heads + (size_t)stage->key_tokens * a->kv_heads;
-    size_t bytes = of_each_side * rows * row_bytes(stage) + SMALL_REGIONS_SIZE;
+    size_t bytes = of_each_side * rows * stage_row_bytes(stage) + SMALL_REGIONS_SIZE;
 
     stage->image = arena_grow(stage->arena, stage->image, &stage->capacity, bytes, 1);
 }
@@ -392,136 +383,4 @@ void stage_create(struct arena *arena, struct stage *stage, const struct problem
         put_gradients(stage);
     if (kind == STAGE_PATTERN) /* while its offset is 0, the row after the last gives its size */
         reserve(stage, REGION_PROBABILITIES, stage_probability_row(stage, a->batch, 0, 0));
-}
-
-static void *address(const struct stage *stage, void *base, enum region region)
-{
-    return stage->offsets[region] ? (uint8_t *)base + stage->offsets[region] : NULL;
-}
-
-static fabattn_tensor view(const struct stage *stage, void *base, enum region region)
-{
-    const struct scenario *scenario = stage->problem->scenario;
-    bool fresh = region == REGION_K_NEW || region == REGION_V_NEW;
-    bool keys = region_holds_keys(region);
-    int64_t head_stride = (int64_t)row_bytes(stage) / element_size(stage_dtype(stage, region));
-    int64_t row_stride = head_stride * (keys || fresh ? scenario->kv_heads : scenario->heads);
-    int rows = fresh ? stage->problem->appended[0] : stage->problem->max_queries;
-
-    if (!stage->offsets[region])
-        return (fabattn_tensor){0};
-    if (keys)
-        rows = scenario->page_size ? scenario->page_size : stage->key_room;
-    return (fabattn_tensor){address(stage, base, region), rows * row_stride, row_stride,
-                            head_stride};
-}
-
-static fabattn_tensor per_score_view(const struct stage *stage, void *base, enum region region)
-{
-    const struct per_score *tensor = per_score_of(stage, region);
-    const int64_t row = (int64_t)per_score_stride(stage, region), plane = row * tensor->queries;
-
-    if (!stage->offsets[region])
-        return (fabattn_tensor){0};
-    return (fabattn_tensor){.data = address(stage, base, region),
-                            .batch_stride = tensor->batch > 1 ? plane * tensor->heads : 0,
-                            .row_stride = tensor->queries > 1 ? row : 0,
-                            .head_stride = tensor->heads > 1 ? plane : 0};
-}
-
-static void set_cache_params(const struct stage *stage, void *base, fabattn_params *p)
-{
-    const struct scenario *scenario = stage->problem->scenario;
-
-    p->seqused_k = address(stage, base, REGION_SEQUSED);
-    p->leftpad_k = address(stage, base, REGION_LEFTPAD);
-    p->cache_batch_idx = address(stage, base, REGION_BATCH_INDEX);
-    p->block_table = address(stage, base, REGION_BLOCK_TABLE);
-    p->page_size = scenario->page_size;
-    if (p->page_size)
-        p->block_table_stride = (stage->key_room + p->page_size - 1) / p->page_size;
-    p->cu_seqlens_new = address(stage, base, REGION_CU_NEW);
-    p->seqlen_new =
-        p->cu_seqlens_new ? appended_before(stage->problem, scenario->batch) : scenario->appended;
-    p->rotary_start = address(stage, base, REGION_ROTARY_START);
-    p->k_new = view(stage, base, REGION_K_NEW);
-    p->v_new = view(stage, base, REGION_V_NEW);
-    p->rotary_cos = address(stage, base, REGION_COS);
-    p->rotary_sin = address(stage, base, REGION_SIN);
-    p->rotary_positions = stage->problem->rotary_positions;
-    p->rotary_dim = stage->problem->rotary_dim;
-    p->rotary_interleaved = scenario->rotary == ROTARY_INTERLEAVED;
-}
-
-static fabattn_descale descale(const struct stage *stage, void *base, int which)
-{
-    const float *all = address(stage, base, REGION_DESCALES);
-
-    if (!all)
-        return (fabattn_descale){0};
-    return (fabattn_descale){
-        all + which, (int64_t)stage->problem->attention.kv_heads * DESCALE_COUNT, DESCALE_COUNT};
-}
-
-fabattn_params stage_params(const struct stage *stage, void *base)
-{
-    const struct scenario *scenario = stage->problem->scenario;
-    const struct attention *a = &stage->problem->attention;
-    fabattn_params p = {
-        .size = sizeof p,
-        .dtype = (int32_t)stage->dtype,
-        .batch = a->batch + scenario->padding,
-        .heads = a->heads,
-        .kv_heads = a->kv_heads,
-        .head_dim = a->head_dim,
-        .seqlen_q = stage->problem->max_queries,
-        .seqlen_k = stage->key_room,
-        .causal = scenario->causal,
-        .window_left = a->window_left,
-        .window_right = scenario->causal ? -1 : a->window_right,
-        .scale = scenario->gain != 0 ? (float)a->scale : 0,
-        .softcap = (float)a->softcap,
-        .q = view(stage, base, REGION_Q),
-        .k = view(stage, base, REGION_K),
-        .v = view(stage, base, REGION_V),
-        .out = view(stage, base, REGION_OUT),
-        .lse = address(stage, base, REGION_LSE),
-        .cu_seqlens_q = address(stage, base, REGION_CU_Q),
-        .cu_seqlens_k = address(stage, base, REGION_CU_K),
-        .total_q = scenario->packed ? a->q_tokens : 0,
-        .total_k = stage->offsets[REGION_CU_K] ? a->k_tokens : 0,
-        .alibi_slopes = address(stage, base, REGION_SLOPES),
-        .alibi_batch_stride = a->slopes ? a->heads : 0,
-        .rng_state = address(stage, base, REGION_RNG),
-        .probabilities = address(stage, base, REGION_PROBABILITIES),
-        .dropout_p = (float)a->dropout_p,
-        .deterministic = scenario->deterministic,
-        .dout = view(stage, base, REGION_DOUT),
-        .dq = view(stage, base, REGION_DQ),
-        .dk = view(stage, base, REGION_DK),
-        .dv = view(stage, base, REGION_DV),
-        .softmax_d = address(stage, base, REGION_DELTA),
-        /* dsinks implies it. */
-        .zero_spare_rows = scenario->zero_spare_rows && !stage->offsets[REGION_DSINKS],
-        .head_dim_v = a->head_dim_v != a->head_dim ? a->head_dim_v : 0,
-        .sinks = address(stage, base, REGION_SINKS),
-        .dsinks = address(stage, base, REGION_DSINKS),
-        .dlse = address(stage, base, REGION_DLSE),
-        .seqused_q = address(stage, base, REGION_SEQUSED_Q),
-        .chunk = a->chunk,
-        .empty_lse_negative = a->empty_lse_negative,
-        .qv = view(stage, base, REGION_QV),
-        .q_descale = descale(stage, base, DESCALE_Q),
-        .k_descale = descale(stage, base, DESCALE_K),
-        .v_descale = descale(stage, base, DESCALE_V),
-        .bias = per_score_view(stage, base, REGION_BIAS),
-        .mask = per_score_view(stage, base, REGION_MASK),
-        .dbias = per_score_view(stage, base, REGION_DBIAS),
-    };
-
-    /* Left to choose, the library would split these small problems and never run one whole. */
-    if (stage->kind != STAGE_BACKWARD && !scenario->library_splits)
-        p.num_splits = has(stage, FABATTN_FEATURE_SPLIT) ? SPLITS : 1;
-    set_cache_params(stage, base, &p);
-    return p;
 }

@@ -49,8 +49,8 @@ struct stage {
 void stage_create(struct arena *arena, struct stage *stage, const struct problem *problem,
                   const struct reference *ref, fabattn_dtype dtype, enum stage_kind kind);
 
-/* The call for a copy of the image at `base`; device, kernel and workspace are left unset. */
-fabattn_params stage_params(const struct stage *stage, void *base);
+/* From one (token, head) to the next; the same in every tensor. */
+size_t stage_row_bytes(const struct stage *stage);
 
 /* Where one (token, head) of a tensor starts in the image. The sinks have one token. */
 size_t stage_row(const struct stage *stage, enum region region, int token, int head);
@@ -58,7 +58,10 @@ size_t stage_row(const struct stage *stage, enum region region, int token, int h
 /* Where the probabilities of sequence b's query i start in the image. */
 size_t stage_probability_row(const struct stage *stage, int b, int head, int i);
 
-/* Where an entry of the problem's bias, mask or dbias is in the image. */
+/* The problem's bias, mask or dbias; the entries from one of its rows in the image to the next; and
+ * where an entry is in the image. */
+const struct per_score *stage_per_score(const struct stage *stage, enum region region);
+size_t stage_per_score_stride(const struct stage *stage, enum region region);
 size_t stage_entry(const struct stage *stage, enum region region, size_t entry);
 
 /* Whether the region's rows are keys, not queries. */
