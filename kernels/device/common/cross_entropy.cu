@@ -136,17 +136,19 @@ FAB_DEVICE Sums sum_share(const fabattn_loss_params &p, const T *logits)
     return sums;
 }
 
-FAB_DEVICE Sums merge_block(Sums sums)
+// Of Sums or Totals, which start as those of nothing.
+template <class Summary>
+FAB_DEVICE Summary merge_block(Summary mine)
 {
-    __shared__ float3 of_warp[WARPS];
-    sums.merge();
+    __shared__ alignas(Summary) char room[WARPS * sizeof(Summary)];
+    Summary *const of_warp = reinterpret_cast<Summary *>(room);
+    mine.merge();
     if (lane_id() == 0)
-        of_warp[threadIdx.x / FAB_WARP] = {sums.largest, sums.exps, sums.total};
+        of_warp[threadIdx.x / FAB_WARP] = mine;
     __syncthreads();
-    const float3 its = lane_id() < WARPS ? of_warp[lane_id()] : float3{-INF, 0, 0};
-    sums = {its.x, its.y, its.z};
-    sums.merge();
-    return sums;
+    mine = lane_id() < WARPS ? of_warp[lane_id()] : Summary{};
+    mine.merge();
+    return mine;
 }
 
 struct Row {
@@ -258,13 +260,7 @@ FAB_DEVICE void reduce(const fabattn_loss_params &p)
         totals.z_loss += p.z_loss ? p.z_losses[row] : 0;
         totals.counted += p.labels[row] != p.ignore_index;
     }
-    __shared__ Totals of_warp[WARPS];
-    totals.merge();
-    if (lane_id() == 0)
-        of_warp[threadIdx.x / FAB_WARP] = totals;
-    __syncthreads();
-    totals = lane_id() < WARPS ? of_warp[lane_id()] : Totals{};
-    totals.merge();
+    totals = merge_block(totals);
     if (threadIdx.x != 0)
         return;
     const float divisor = p.reduction == FABATTN_REDUCE_MEAN ? float(totals.counted) : 1;

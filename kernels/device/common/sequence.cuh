@@ -6,7 +6,13 @@
 namespace fab
 {
 
-// Sequence `batch` of a varlen tensor. An entry below the one before it is padding.
+// Whether the sequences after `batch` are padding: the next starts before this one.
+FAB_DEVICE bool padding_follows(const int *cu_seqlens, int batch)
+{
+    return cu_seqlens[batch + 1] < cu_seqlens[batch];
+}
+
+// Sequence `batch` of a varlen tensor, which is empty if padding follows.
 FAB_DEVICE Span varlen_rows(const int *cu_seqlens, int batch, int total)
 {
     const int begin = clamp(cu_seqlens[batch], 0, total);

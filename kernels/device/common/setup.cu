@@ -18,7 +18,7 @@ FAB_DEVICE int count_sequences(const fab_args &a)
     const int *keys = a.backward && p.cu_seqlens_k ? p.cu_seqlens_k : p.cu_seqlens_q;
     int padding = 0;
     for (int batch = threadIdx.x; batch < p.batch; batch += THREADS)
-        if (p.cu_seqlens_q[batch + 1] < p.cu_seqlens_q[batch] || keys[batch + 1] < keys[batch])
+        if (padding_follows(p.cu_seqlens_q, batch) || padding_follows(keys, batch))
             padding = max(padding, p.batch - 1 - batch);
     return p.batch - block_max(padding);
 }

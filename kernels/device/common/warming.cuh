@@ -21,7 +21,7 @@ FAB_DEVICE bool is_padding(const fabattn_params &p, int batch)
 {
     bool falls = false;
     for (int i = lane_id(); p.cu_seqlens_q && i < batch; i += FAB_WARP)
-        falls |= p.cu_seqlens_q[i + 1] < p.cu_seqlens_q[i];
+        falls |= padding_follows(p.cu_seqlens_q, i);
     return __any_sync(ALL_LANES, falls);
 }
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from . import _library, _storage
+from . import _library
 from ._library import BACKWARD, FORWARD, Params
 from ._problem import BACKWARD_RESULTS, VIEWS, Options, Tensors, blind_lse, check_devices, scale_of
 from ._signature import Numbers, Signature, alignment, has_usable_layout, word
+from ._storage import LOW_ADDRESS, has_storage, readable
 
 
 class Plan(NamedTuple):
@@ -48,8 +49,6 @@ _families: dict[object, _Family] = {}
 _OUTPUTS = {FORWARD: ("out", "lse", "probabilities"), BACKWARD: (*BACKWARD_RESULTS, "dsinks")}
 _STREAM, _WORKSPACE, _WORKSPACE_SIZE = map(word, ("stream", "workspace", "workspace_size"))
 _PLAN_SIZE = ctypes.sizeof(_library.Plan)
-# A tensor without storage has 0 for an address, or its offset. Real memory is seldom this low.
-LOW_ADDRESS = 2**36
 
 
 def _public_current_stream(device: int) -> int:
@@ -75,12 +74,12 @@ def launch(direction: int, options: Options, tensors: Tensors) -> None:
             sizes += shape
             sizes += tensor.stride()
             addresses.append(address := tensor.data_ptr())
-            if tensor.is_neg() or (address < LOW_ADDRESS and not _storage.has_storage(tensor)):
+            if tensor.is_neg() or (address < LOW_ADDRESS and not has_storage(tensor)):
                 break
         else:
             name = ""
     except RuntimeError:
-        if _storage.has_storage(tensor):
+        if has_storage(tensor):
             raise
     if name:  # to the library, a null address would mean that the option is off
         return _launch_on_plain(direction, options, tensors)
@@ -168,7 +167,7 @@ def _launch_on_plain(direction: int, options: Options, tensors: Tensors) -> None
     """Stands a plain tensor in for each whose memory does not hold its values, or refuses it."""
     check_devices(tensors)
     written = _written(direction, tensors)
-    real = {name: _storage.readable(name, t, name in written) for name, t in tensors.items()}
+    real = {name: readable(name, t, name in written) for name, t in tensors.items()}
     plain = {name: tensor.resolve_neg() for name, tensor in real.items()}
     launch(direction, options, plain)
     for name in written:

@@ -16,6 +16,7 @@ from . import _dispatch, _launch, _library, _storage
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)  # indexed by fabattn_logits
 REDUCTIONS = ("none", "sum", "mean")  # indexed by fabattn_reduction
 Options = tuple[Any, ...]  # the values of _OPTIONS
+Fields = tuple[int, ...]  # the values of some neighbours in Params
 
 
 class Params(ctypes.Structure):
@@ -69,54 +70,24 @@ _OPTIONS = {
 
 
 def _launch_pass(
-    logits: Tensor, labels: Tensor, state: Tensor, options: Options,
-    lse_given: bool = False, losses: int = 0, z_losses: int = 0,
-    dloss: Tensor | None = None, dlogits: Tensor | None = None,
+    function: Callable[[bytes], int], logits: Tensor, labels: Tensor, options: Options,
+    of_rows: Fields, gradients: Fields, reduced: Fields,
 ) -> None:  # fmt: skip
-    """Backward with `dloss` and `dlogits`; else forward, to the addresses of the two results."""
+    """The last three are the fields from `lse_given`, from `dlosses` and from `loss`."""
     smoothing, scale, lse_square_scale, ignore_index, first, total, reduction, _ = options
     (rows, classes), device = logits.shape, logits.get_device()
     if not (logits.is_contiguous() or has_plain_rows(logits)):
         logits = logits.contiguous()
-    inputs = [logits, labels.contiguous(), state.contiguous()]
-    if dloss is not None:
-        inputs.append(dloss.contiguous())
-    logits_at, labels_at, lse, *dlosses = _addresses(inputs)
-    loss = z_loss = divisor = 0
-    if reduction:
-        loss, z_loss, divisor = losses, z_losses, lse + _FLOAT * rows
-        losses = divisor + _FLOAT
-        z_losses = losses + _FLOAT * rows if z_loss else 0
-    if dlogits is None:
-        function, gradients = _library.load().fabattn_cross_entropy_forward, (0, 0, 0)
-    else:
-        function = _library.load().fabattn_cross_entropy_backward
-        gradients = dlosses[0], dlogits.data_ptr(), dlogits.stride()[0]
+    labels = labels.contiguous()
+    logits_at, labels_at = _storage.address("logits", logits), _storage.address("labels", labels)
     params = _PACKED.pack(
         _PACKED.size, device, _launch.current_stream(device),
         DTYPES.index(logits.dtype), classes, rows, logits_at, logits.stride()[0], labels_at,
         ignore_index, scale, smoothing, lse_square_scale,
-        lse_given, lse, losses, z_losses,
-        first, total,
-        *gradients,
-        reduction, loss, z_loss, divisor,
+        *of_rows, first, total, *gradients, reduction, *reduced,
     )  # fmt: skip
     if status := function(params):
         raise _library.failure(status)
-
-
-def _addresses(inputs: list[Tensor]) -> list[int]:
-    """Refuses a tensor that only looks as if it had memory."""
-    addresses: list[int] = []
-    for tensor in inputs:
-        try:
-            address = tensor.data_ptr()
-        except RuntimeError:
-            address = 0
-        if address < _launch.LOW_ADDRESS and not _storage.has_storage(tensor):
-            raise _storage.refusal(("logits", "labels", "lse", "dlosses")[len(addresses)], tensor)
-        addresses.append(address)
-    return addresses
 
 
 def has_plain_rows(logits: Tensor) -> bool:
@@ -141,12 +112,30 @@ def _empty_results(
 
 def _forward(logits: Tensor, labels: Tensor, lse: Tensor | None, options: Options) -> list[Tensor]:
     results = _empty_results(logits, labels, lse, options)
-    state, losses = results[0], results[1].data_ptr()
-    z_losses = results[2].data_ptr() if len(results) > 2 else 0
+    rows, lse_at, loss = logits.shape[0], results[0].data_ptr(), results[1].data_ptr()
+    z_loss = results[2].data_ptr() if len(results) > 2 else 0
     if lse is not None:
-        state[: logits.shape[0]].copy_(lse)
-    _launch_pass(logits, labels, state, options, lse is not None, losses, z_losses)
+        results[0][:rows].copy_(lse)
+    losses, z_losses, reduced = loss, z_loss, (0, 0, 0)
+    if options[-2]:
+        divisor = lse_at + _FLOAT * rows
+        losses, reduced = divisor + _FLOAT, (loss, z_loss, divisor)
+        z_losses = losses + _FLOAT * rows if z_loss else 0
+    of_rows = lse is not None, lse_at, losses, z_losses
+    function = _library.load().fabattn_cross_entropy_forward
+    _launch_pass(function, logits, labels, options, of_rows, (0, 0, 0), reduced)
     return results
+
+
+def _write_gradient(
+    dlogits: Tensor, logits: Tensor, labels: Tensor, state: Tensor, dloss: Tensor, options: Options
+) -> None:
+    state, dloss = state.contiguous(), dloss.contiguous()
+    lse_at, dlosses = _storage.address("lse", state), _storage.address("dlosses", dloss)
+    gradients = dlosses, _storage.address("logits", dlogits), dlogits.stride()[0]
+    reduced = 0, 0, lse_at + _FLOAT * logits.shape[0] if options[-2] else 0
+    function = _library.load().fabattn_cross_entropy_backward
+    _launch_pass(function, logits, labels, options, (False, lse_at, 0, 0), gradients, reduced)
 
 
 def _empty_gradient(logits: Tensor, *_: Any) -> Tensor:
@@ -157,14 +146,14 @@ def _backward(
     logits: Tensor, labels: Tensor, state: Tensor, dloss: Tensor, options: Options
 ) -> Tensor:
     dlogits = _empty_gradient(logits)
-    _launch_pass(logits, labels, state, options, dloss=dloss, dlogits=dlogits)
+    _write_gradient(dlogits, logits, labels, state, dloss, options)
     return dlogits
 
 
 def _backward_in_place(
     logits: Tensor, labels: Tensor, state: Tensor, dloss: Tensor, options: Options
 ) -> None:
-    _launch_pass(logits, labels, state, options, dloss=dloss, dlogits=logits)
+    _write_gradient(logits, logits, labels, state, dloss, options)
 
 
 _SCALARS = ", ".join(f"{kind} {name}" for name, kind in _OPTIONS.items())

@@ -8,6 +8,9 @@ from torch import Tensor
 from ._library import ArgumentError
 from ._problem import Tensors, is_compiling, label
 
+# A tensor without storage has 0 for an address, or its offset. Real memory is seldom this low.
+LOW_ADDRESS = 2**36
+
 
 def is_collective(tensor: Tensor) -> bool:
     """By name, since the class's module is slow to import."""
@@ -25,6 +28,17 @@ def has_storage(tensor: Tensor) -> bool:
     except RuntimeError:
         return False
     return first != 0 or tensor.numel() == 0
+
+
+def address(name: str, tensor: Tensor) -> int:
+    """Refuses a tensor that only looks as if it had memory."""
+    try:
+        first = tensor.data_ptr()
+    except RuntimeError:
+        first = 0
+    if first < LOW_ADDRESS and not has_storage(tensor):
+        raise refusal(name, tensor)
+    return first
 
 
 def check_strided(tensors: Tensors) -> None:
