@@ -16,7 +16,8 @@ $(DRIVERS): $(wildcard tests/standin/cuda*.c tests/standin/*.h) $(BUILD)/config.
 	@mkdir -p $(@D)
 	$(STANDIN_LINK) -Wl,-soname,$(@F) $(if $(filter %/cuda-11,$(@D)),-DSTANDIN_CUDA_11)
 
-$(BUILD)/tests/unit/test_launch: $(call objects,$(wildcard kernels/host/*.c)) $(DRIVERS)
+$(BUILD)/tests/unit/test_launch $(BUILD)/tests/unit/test_loss_launch: \
+		$(call objects,$(wildcard kernels/host/*.c)) $(DRIVERS)
 
 $(STANDIN)/libfabattn.so: tests/standin/fabattn.c src/node/half.h $(STANDIN)/libcuda.so.1 \
 		kernels/include/fabattn.h

@@ -16,6 +16,8 @@ enum {
     FAB_PROBABILITY_PADDING = 128,
     /* Columns of the combined output that one warp of the combine kernel writes. */
     FAB_COMBINE_COLUMNS = 32,
+    /* Of fab_args.wide_v, that one thread of the widen kernel writes. */
+    FAB_WIDENED_BYTES = 32,
     /* Blocks of the setup kernel that list tiles: those of queries, and those of keys. */
     FAB_LISTING_BLOCKS = 2,
     /* Split-KV makes at most this many parts for each block that the GPU runs at once. */
@@ -129,7 +131,7 @@ struct fab_args {
     int32_t gathers;        /* the pages are too small for TMA */
     int32_t key_elements, value_elements; /* the 16-bit elements in a row of k, and of v */
     int32_t appended, turned;             /* rows times heads: of k_new, and of rotated_q */
-    int32_t widened;                      /* runs of 16 values in wide_v */
+    int32_t widened;                      /* the threads that write wide_v */
     struct fab_divisor by_page_size, by_chunk, by_group, by_pack;
     struct fab_divisor by_packs; /* of a group */
 

@@ -72,13 +72,15 @@ enum {
 
 /* The `options` column. */
 enum {
-    FAB_HOLD = 1 << 0,      /* the tile's own Q, or what fits of K and V, stays in registers */
-    FAB_PING_PONG = 1 << 1, /* warpgroups take turns at the tensor cores */
-    FAB_WHOLE_DQ = 1 << 2,  /* warpgroups take turns at all the columns of dQ */
-    FAB_ROUNDED_P = 1 << 3, /* in bf16, dS is made from P as it is rounded for dV */
-    FAB_LATE_DP = 1 << 4,   /* in both dtypes, and dP waits for P, which saves registers */
-    FAB_DECODES = 1 << 5,   /* taken only if one tile holds all of a KV head's queries */
-    FAB_LEAN = 1 << 6       /* for SM 9.0, ptxas spends no more registers than it must */
+    FAB_HOLD = 1 << 0,       /* what fits of the tile's own Q, or K and V, stays in registers */
+    FAB_PING_PONG = 1 << 1,  /* warpgroups take turns at the tensor cores */
+    FAB_WHOLE_DQ = 1 << 2,   /* warpgroups take turns at all the columns of dQ */
+    FAB_ROUNDED_P = 1 << 3,  /* in bf16, dS is made from P as it is rounded for dV */
+    FAB_LATE_DP = 1 << 4,    /* in both dtypes, and dP waits for P, which saves registers */
+    FAB_DECODES = 1 << 5,    /* taken only if one tile holds all of a KV head's queries */
+    FAB_LEAN = 1 << 6,       /* for SM 9.0, ptxas spends no more registers than it must */
+    FAB_INNER_LOOP = 1 << 7, /* blocks of keys that need no mask have a leaner loop of their own */
+    FAB_CLUSTER = 1 << 8     /* two blocks take a tile's rows between them, and share K and V */
 };
 
 /* As `speed`: the row runs only when it is named. */
@@ -115,6 +117,12 @@ FAB_CONSTEXPR int fab_threads(struct fab_shape s)
 {
     const int helpers = fab_family_has(s.family, FAB_TMA) + fab_family_has(s.family, FAB_WIDENS);
     return (s.warps + 4 * helpers) * FAB_WARP;
+}
+
+/* The blocks that work on one tile. */
+FAB_CONSTEXPR int fab_cluster_size(struct fab_shape s)
+{
+    return s.options & FAB_CLUSTER ? 2 : 1;
 }
 
 /* Each kernel asserts that its own layout fits in this. */

@@ -100,7 +100,7 @@ void fab_args_fill(struct fab_args *a, const fabattn_params *p, fabattn_pass pas
         .value_elements = p->head_dim_v / fab_per_element(p),
         .appended = (int32_t)(fab_new_rows(p) * p->kv_heads),
         .turned = p->rotary_dim ? (int32_t)(fab_query_rows(p) * p->heads) : 0,
-        .widened = (int32_t)(plan->region_bytes[FAB_REGION_WIDE_V] / FAB_WIDENED_RUN),
+        .widened = (int32_t)(plan->region_bytes[FAB_REGION_WIDE_V] / FAB_WIDENED_BYTES),
         .by_page_size = divisor(page_size),
         .by_group = divisor(group),
         .by_pack = divisor(plan->pack),

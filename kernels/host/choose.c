@@ -16,6 +16,7 @@ enum {
     MANY_QUERIES = 1024,
     /* What a tile's start and end cost, in rows of the other side. */
     TILE_OVERHEAD = 96,
+    CLUSTER_TILE_OVERHEAD = 176,
     FIRST_BF16_SM = 80,
     HOPPER_SM = 90,
     MAX_FP8_HEAD_DIM = 256,
@@ -166,8 +167,11 @@ static double cost(const struct fab_shape *shape, const fabattn_params *p,
         const double triangle = walked - fmin(own, walked) / 2 + edges / 2;
         walked = fmin(fmin(walked, triangle), (double)(window * grain) + edges);
     }
-    const double waves = own / tile * p->batch * p->heads / gpu->multiprocessors;
-    return (fab_banded(p) ? fmax(waves, 1) : ceil(waves)) * busy * tile * (walked + TILE_OVERHEAD) /
+    const int cluster = fab_cluster_size(*shape);
+    const int at_once = gpu->multiprocessors / cluster;
+    const double waves = own / tile * p->batch * p->heads / at_once;
+    walked += cluster > 1 ? CLUSTER_TILE_OVERHEAD : TILE_OVERHEAD;
+    return (fab_banded(p) ? fmax(waves, 1) : ceil(waves)) * busy * tile * walked / cluster /
            shape->speed;
 }
 

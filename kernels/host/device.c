@@ -5,6 +5,7 @@
 
 enum {
     MAX_DEVICES = 64,
+    MAX_ATTRIBUTES = 2,             /* of a launch */
     DEPENDENT_LAUNCH_SM = 90,       /* from which await_previous_kernel() waits */
     DEPENDENT_LAUNCH_DRIVER = 12030 /* from which a CUDA graph can hold such a launch */
 };
@@ -111,6 +112,22 @@ static fabattn_status load(struct fab_device *device, enum fab_variant_id id, in
     return FABATTN_OK;
 }
 
+/* Gives their number. A driver with the tensor maps that a cluster's kernel needs can launch it. */
+static unsigned list_attributes(struct fab_launch_attribute attributes[MAX_ATTRIBUTES],
+                                const struct fab_device *device, const struct fab_kernel_call *call)
+{
+    unsigned count = 0;
+    const int cluster = fab_cluster_size(fab_variants[call->variant].shape);
+    if (cluster > 1)
+        attributes[count++] = (struct fab_launch_attribute){.id = CU_LAUNCH_CLUSTER_DIMENSION,
+                                                            .value = {cluster, 1, 1}};
+    if (call->dependent && device->gpu.code_sm >= DEPENDENT_LAUNCH_SM &&
+        device->driver_version >= DEPENDENT_LAUNCH_DRIVER)
+        attributes[count++] =
+            (struct fab_launch_attribute){.id = CU_LAUNCH_PROGRAMMATIC_SERIALIZATION, .value = {1}};
+    return count;
+}
+
 fabattn_status fab_device_launch(struct fab_device *device, const struct fab_kernel_call *call)
 {
     const struct fab_variant *variant = &fab_variants[call->variant];
@@ -125,16 +142,15 @@ fabattn_status fab_device_launch(struct fab_device *device, const struct fab_ker
         fab_unlock();
         FAB_TRY(status);
     }
-    static const struct fab_launch_attribute dependent = {
-        .id = CU_LAUNCH_PROGRAMMATIC_SERIALIZATION, .value = 1};
+    struct fab_launch_attribute attributes[MAX_ATTRIBUTES];
     const struct fab_launch_config c = {.grid = {(unsigned)call->blocks, 1, 1},
                                         .block = {(unsigned)fab_threads(variant->shape), 1, 1},
                                         .shared_bytes = (unsigned)fab_shared_bytes(variant->shape),
                                         .stream = call->stream,
-                                        .attributes = &dependent,
-                                        .attribute_count = 1};
-    const bool waits = device->gpu.code_sm >= DEPENDENT_LAUNCH_SM;
-    const int result = call->dependent && waits && device->driver_version >= DEPENDENT_LAUNCH_DRIVER
+                                        .attributes = attributes,
+                                        .attribute_count =
+                                            list_attributes(attributes, device, call)};
+    const int result = c.attribute_count > 0
                            ? fab_driver.launch_with(&c, *function, call->parameters, NULL)
                            : fab_driver.launch(*function, c.grid[0], 1, 1, c.block[0], 1, 1,
                                                c.shared_bytes, c.stream, call->parameters, NULL);

@@ -16,17 +16,18 @@ enum {
     CU_DEVICE_SHARED_PER_MULTIPROCESSOR = 81,
     CU_DEVICE_SHARED_PER_BLOCK = 97,
     CU_FUNCTION_DYNAMIC_SHARED = 8,
+    CU_LAUNCH_CLUSTER_DIMENSION = 4,
     CU_LAUNCH_PROGRAMMATIC_SERIALIZATION = 6,
     CU_TENSOR_UINT16 = 1,
     CU_TENSOR_SWIZZLE_128 = 3,
     CU_TENSOR_L2_PROMOTION_128 = 2
 };
 
-/* CUlaunchAttribute, with an int for its value. */
+/* CUlaunchAttribute, with an int or three dimensions for its value. */
 struct fab_launch_attribute {
     int id;
-    _Alignas(8) int value;
-    char rest[60];
+    _Alignas(8) int value[3];
+    char rest[52];
 };
 
 /* CUlaunchConfig. */

@@ -206,11 +206,11 @@ fabattn_status fab_plan_forward(struct fab_plan *plan, const fabattn_params *p,
         bytes[FAB_REGION_ROTATED_Q] = (uint64_t)(fab_query_rows(p) * p->heads * p->head_dim * 2);
     if (fab_family_has(shape->family, FAB_WIDE_V)) {
         bytes[FAB_REGION_WIDE_V] = (uint64_t)(fab_key_rows(p) * p->kv_heads * p->head_dim_v * 2);
-        FAB_TRY(fab_check_count((int64_t)(bytes[FAB_REGION_WIDE_V] / FAB_WIDENED_RUN)));
+        FAB_TRY(fab_check_count((int64_t)(bytes[FAB_REGION_WIDE_V] / FAB_WIDENED_BYTES)));
     }
     /* Even for equal tiles: a block whose SM another stream holds would keep its whole share. */
     if (budget == FAB_FASTEST && fab_family_has(shape->family, FAB_PERSISTENT) &&
-        fab_schedule_tiles(tiles) > gpu->multiprocessors)
+        fab_schedule_tiles(tiles) > fab_workers(shape, gpu))
         bytes[FAB_REGION_TILE_COUNTER] = sizeof(int32_t);
     return FABATTN_OK;
 }

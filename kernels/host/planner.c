@@ -26,8 +26,10 @@ fabattn_status fab_plan_make(struct fab_plan *plan, const fabattn_params *p, fab
         plan->blocks =
             (int)fab_max(fab_schedule_tiles(forward ? &plan->query_tiles : &plan->key_tiles),
                          fab_schedule_tiles(&plan->even_tiles));
-    if (fab_family_has(fab_variants[plan->variant].shape.family, FAB_PERSISTENT))
-        plan->blocks = (int)fab_min(plan->blocks, gpu->multiprocessors);
+    const struct fab_shape *shape = &fab_variants[plan->variant].shape;
+    if (fab_family_has(shape->family, FAB_PERSISTENT))
+        plan->blocks =
+            (int)fab_min(plan->blocks, fab_workers(shape, gpu)) * fab_cluster_size(*shape);
     plan->workspace_bytes = region_offset(plan, FAB_REGION_COUNT);
     return FABATTN_OK;
 }

@@ -25,8 +25,6 @@ enum fab_region {
     FAB_REGION_COUNT
 };
 
-enum { FAB_WIDENED_RUN = 32 }; /* bytes of FAB_REGION_WIDE_V that one thread writes */
-
 /* A forward pass can do without most of its workspace, at a cost in speed. */
 enum fab_budget { FAB_FASTEST, FAB_LEAST_WORKSPACE };
 

@@ -53,5 +53,6 @@ int64_t fab_varlen_slots(const fabattn_params *p, int64_t total, int tile_rows)
 int fab_workers(const struct fab_shape *shape, const struct fab_gpu *gpu)
 {
     const int fit = gpu->shared_per_multiprocessor / (fab_shared_bytes(*shape) + DRIVER_SHARED);
-    return (int)fab_max(fab_min(fit, MAX_RESIDENT), 1) * gpu->multiprocessors;
+    return (int)fab_max(fab_min(fit, MAX_RESIDENT), 1) * gpu->multiprocessors /
+           fab_cluster_size(*shape);
 }

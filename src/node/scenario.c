@@ -13,8 +13,8 @@ enum {
     BIAS = FABATTN_FEATURE_BIAS,
 };
 
-/* Tiles are up to 192 queries by 176 keys. Lengths are odd and unequal, and the long ones reach a
- * third tile. "Many" is more than a GPU has multiprocessors, so that a block takes a second tile
+/* A block takes up to 192 queries by 176 keys. Lengths are odd and unequal, and the long ones need
+ * a third block. "Many" is more than a GPU has multiprocessors, so that a block takes a second tile
  * and a group of heads stays whole. The reference's time goes with the (query, key) pairs left by
  * the masks, about a million in all. */
 // clang-format off

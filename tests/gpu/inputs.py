@@ -22,6 +22,17 @@ def sinks(q, k, v, size):
     sink(q, k, v, size, slice(50, None, 97))
 
 
+def stairs(q, k, _v, size):
+    """The scores rise by `size` every 270 keys towards the first, which the kernels meet last.
+
+    Entries are multiples of a half, so that the FP8 tensor cores keep the small terms of q.k too.
+    """
+    step = torch.arange(k.shape[1], device=k.device).flip(0) // 270
+    q[..., 0], k[..., 0] = 8, step[:, None] * (size / 8 * q.shape[-1] ** 0.5)
+    for x in (q, k):
+        x.copy_((2 * x).round() / 2)
+
+
 def outliers(q, k, v, size):
     """One channel of k and one of v lie near `size`."""
     q[..., -1] *= 4

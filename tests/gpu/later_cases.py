@@ -267,7 +267,7 @@ def aimed_at(kernel):
 
     def call(number, api, q, k, **options):
         dtype = torch.bfloat16 if fp8 else kernel.dtype
-        return Call(number, api, dtype, kernel.max_head_dim, *heads, q, k, **common, **options)
+        return Call(number, api, dtype, kernel.max_head_dim, *heads, q, k, **{**common, **options})
 
     ragged = {"causal": True, "slack_q": 3, "slack_k": 70, "backward": kernel.backward}
     api, sinks = ("fa3", {}) if fp8 else ("fa4", {"sinks": 3.0, "dlse": kernel.backward})
@@ -275,6 +275,9 @@ def aimed_at(kernel):
         call(10, api, (140, 0, 9), (70, 9, 200), **ragged, **sinks),
         call(11, api, (9, 140), (0, 200), packed_q=True, packed_k=True, **ragged, **sinks),
     ]
+    if not has("latent"):  # runs of blocks with no mask or softcap, broken where the scores rise
+        rising = {"values": inputs.stairs, "size": 12, "softcap": 0.0}
+        calls.append(call(16, "fa3", (400,), (900,), causal=True, **rising))
     if has("chunk"):
         calls.append(call(12, "fa3", (150,), (300,), chunk=100, backward=False))
     if has("paged") and has("cache"):

@@ -72,7 +72,7 @@ def test_fp8_finds_a_needle_as_bf16_does(head_dim, device, record_property):
         pytest.skip("the library has no such kernels for this GPU")
     keys, ratios = 2**17, {}
     for depth, share in ((0, 0.5), (keys // 3, 0.5), (keys - 1, 0.5), (5000, 0.9), (0, 0)):
-        for rows, num_splits in ((128, 1), (4, 0)):
+        for rows, num_splits in ((128, 1), (4, 0), (1024, 1)):
             ours, bf16 = needle_errors(
                 *haystack(keys, rows, head_dim, depth, share, device), num_splits
             )

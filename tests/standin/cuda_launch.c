@@ -125,16 +125,24 @@ static CUresult launch(const struct standin_context *context, const CUlaunchConf
     REQUIRE(parameters && parameters[0] && !extra, INVALID_VALUE);
 
     bool programmatic = false;
+    unsigned cluster = 1;
     for (unsigned i = 0; i < c->numAttrs; i++) {
-        REQUIRE(c->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                NOT_SUPPORTED);
-        programmatic = c->attrs[i].value.programmaticStreamSerializationAllowed;
+        const CUlaunchAttribute *given = &c->attrs[i];
+        if (given->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+            cluster = given->value.clusterDim.x;
+            REQUIRE(given->value.clusterDim.y == 1 && given->value.clusterDim.z == 1,
+                    NOT_SUPPORTED);
+            continue;
+        }
+        REQUIRE(given->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, NOT_SUPPORTED);
+        programmatic = given->value.programmaticStreamSerializationAllowed;
     }
-    REQUIRE(!programmatic || context->sm >= 90, NOT_SUPPORTED);
+    REQUIRE((!programmatic && cluster == 1) || context->sm >= 90, NOT_SUPPORTED);
+    REQUIRE(from_one_to(cluster, 8) && c->gridDimX % cluster == 0, INVALID_CLUSTER_SIZE);
 
     struct standin_log *log = standin_log();
     log->launches[log->launch_count++ % STANDIN_LOG_MAX] =
-        (struct standin_launch){function->symbol,  context->device, (unsigned)threads,
+        (struct standin_launch){function->symbol,  context->device, (unsigned)threads, cluster,
                                 c->sharedMemBytes, c->hStream,      programmatic};
     return CUDA_SUCCESS;
 }

@@ -10,7 +10,7 @@ enum { STANDIN_LOG_MAX = 32, STANDIN_RANK_MAX = 5 };
 struct standin_launch {
     const char *symbol;
     int device;
-    unsigned threads, shared_bytes;
+    unsigned threads, cluster, shared_bytes;
     void *stream;
     bool programmatic; /* it may start before the kernel ahead of it has ended */
 };

@@ -1,43 +1,10 @@
-/* The attention library's host code, whole, over the fake driver in tests/standin. The tests know
- * the library by its public header and variants.def alone. */
-#include "abi/variant.h"
-#include "fabattn_loss.h"
-#include "host/images.h"
-#include "standin/driver.h"
-#include "support/unit.h"
+/* The launches of attention. The tests know the library by its public header and variants.def
+ * alone. */
+#include "support/library.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* The images of a build for three SMs, each a line of PTX. The library ignores one with no name. */
-#define BUILT_FOR_common(sm) true
-#define BUILT_FOR_sm75(sm) ((sm) == 75)
-#define BUILT_FOR_sm80(sm) ((sm) >= 80)
-#define BUILT_FOR_sm90(sm) ((sm) == 90)
-#define BUILT_FOR_serving(sm) ((sm) == 90)
-#define BUILT_FOR_fp8(sm) ((sm) == 90)
-#define BUILT_FOR_long8(sm) ((sm) == 90)
-#define IN_DTYPE(family, dtype)                                                                    \
-    ((FAB_FAMILY_##family == FAB_FAMILY_fp8 || FAB_FAMILY_##family == FAB_FAMILY_long8) ==         \
-     ((dtype) == FABATTN_FP8))
-#define IMAGE(name, family, dtype, sm)                                                             \
-    {BUILT_FOR_##family(sm) && IN_DTYPE(family, dtype) ? #name : "", dtype, sm,                    \
-     (const unsigned char *)".target sm_" #sm " .entry fab_" #name "(", false},
-#define VARIANT(name, family, ...)                                                                 \
-    IMAGE(name, family, FABATTN_FP16, 75)                                                          \
-    IMAGE(name, family, FABATTN_FP16, 80)                                                          \
-    IMAGE(name, family, FABATTN_BF16, 80)                                                          \
-    IMAGE(name, family, FABATTN_FP16, 90)                                                          \
-    IMAGE(name, family, FABATTN_BF16, 90)                                                          \
-    IMAGE(name, family, FABATTN_FP8, 90)
-const struct fab_image fab_images[] = {
-#include "variants.def"
-};
-const size_t fab_image_count = ARRAY_LEN(fab_images);
-#undef VARIANT
 
 static struct {
     const char *name;
@@ -47,28 +14,7 @@ static struct {
 #include "variants.def"
 };
 
-enum { HOPPER, AMPERE, ADA, TURING, DEVICES, THREADS = 8, ELEMENT_BYTES = 2 };
-#define STREAM ((void *)0x5ea)
-
-static void *driver;
-static struct standin_log *(*driver_log)(void);
-
-/* The library's dlopen then finds it by its soname. */
-static void load_driver(const char *folder, const char *cuda)
-{
-    setenv("STANDIN_GPUS", "90 80 89 75", true);
-    setenv("STANDIN_CUDA", cuda, true);
-    unsetenv("FABATTN_KERNEL");
-    driver = dlopen(str_format(arena, "$ORIGIN/../%s/libcuda.so.1", folder), RTLD_NOW);
-    ck_assert_msg(driver, "%s", dlerror());
-    *(void **)&driver_log = dlsym(driver, "standin_log");
-}
-
-/* Never followed, and far enough apart to tell the tensors by. */
-static void *address(int number)
-{
-    return (void *)((uintptr_t)number << 44);
-}
+enum { THREADS = 8, ELEMENT_BYTES = 2 };
 
 static fabattn_tensor tensor(int number, int rows, int heads, int head_dim)
 {
@@ -250,6 +196,7 @@ static void check_kernel(int device, const fabattn_kernel_info *info, int head_d
         if (str_eq(name, info->name)) {
             named++;
             ck_assert_int_eq(l->shared_bytes, info->shared_memory);
+            ck_assert_uint_eq(l->cluster, strstr(name, "_cluster_") ? 2 : 1);
         }
         for (size_t i = 0; i < ARRAY_LEN(table); i++)
             table[i].launched |= str_eq(table[i].name, name);
@@ -258,116 +205,6 @@ static void check_kernel(int device, const fabattn_kernel_info *info, int head_d
     for (int i = 0; i < log->map_count; i++)
         check_map(&log->maps[i], &p);
 }
-
-static fabattn_loss_params loss_problem(int device)
-{
-    fabattn_loss_params p = FABATTN_LOSS_PARAMS_INIT;
-    p.device = device;
-    p.stream = STREAM;
-    p.dtype = FABATTN_LOGITS_BF16;
-    p.rows = 5;
-    p.logits_stride = p.dlogits_stride = p.classes = 50257;
-    p.logits = p.dlogits = address(1);
-    p.labels = address(2);
-    p.dlosses = p.losses = p.lse = address(3);
-    return p;
-}
-
-START_TEST(cross_entropy_is_one_launch_on_every_gpu_or_a_named_refusal)
-{
-    load_driver("standin", "12040");
-    for (int device = 0; device < DEVICES; device++) {
-        const fabattn_loss_params p = loss_problem(device);
-        ck_assert_int_eq(fabattn_cross_entropy_forward(&p), FABATTN_OK);
-        ck_assert_int_eq(fabattn_cross_entropy_backward(&p), FABATTN_OK);
-        const struct standin_launch *last = &driver_log()->launches[2 * device + 1];
-        ck_assert(str_eq(last->symbol, "fab_cross_entropy") && last->device == device &&
-                  last->stream == STREAM);
-    }
-    const char *const causes[] = {"label_smoothing", "total_classes", "labels is NULL",
-                                  "strides",         "overlap",       "aligned"};
-    fabattn_loss_params wrong[ARRAY_LEN(causes)], empty = FABATTN_LOSS_PARAMS_INIT;
-    for (size_t i = 0; i < ARRAY_LEN(wrong); i++)
-        wrong[i] = loss_problem(0);
-    wrong[0].label_smoothing = 1.5F;
-    wrong[1].first_class = 1;
-    wrong[2].labels = NULL;
-    wrong[3].dlogits_stride++;
-    wrong[4].dlogits_stride = 0;
-    wrong[5].logits = (char *)address(1) + 1;
-    for (size_t i = 0; i < ARRAY_LEN(wrong); i++) {
-        ck_assert_int_eq(fabattn_cross_entropy_backward(&wrong[i]), FABATTN_ERROR_INVALID);
-        assert_has(fabattn_last_error(), causes[i]);
-    }
-    empty.classes = 1;
-    ck_assert_int_eq(fabattn_cross_entropy_forward(&empty), FABATTN_OK);
-    ck_assert_int_eq(driver_log()->launch_count, 2 * DEVICES);
-}
-END_TEST
-
-static fabattn_loss_params mean_problem(void)
-{
-    fabattn_loss_params p = loss_problem(HOPPER);
-    p.reduction = FABATTN_REDUCE_MEAN;
-    p.loss = p.divisor = address(4);
-    return p;
-}
-
-static int loss_launches(const fabattn_loss_params *p, fabattn_pass pass)
-{
-    const int before = driver_log()->launch_count;
-    const fabattn_status status = pass == FABATTN_FORWARD ? fabattn_cross_entropy_forward(p)
-                                                          : fabattn_cross_entropy_backward(p);
-    ck_assert_msg(status == FABATTN_OK, "%s", fabattn_last_error());
-    return driver_log()->launch_count - before;
-}
-
-START_TEST(a_reduction_is_one_more_forward_launch_even_of_no_rows)
-{
-    load_driver("standin", "12040");
-    fabattn_loss_params p = mean_problem();
-    ck_assert_int_eq(loss_launches(&p, FABATTN_FORWARD), 2);
-    const struct standin_launch *second = &driver_log()->launches[1];
-    ck_assert(second->stream == STREAM && !second->programmatic);
-    ck_assert_int_eq(loss_launches(&p, FABATTN_BACKWARD), 1);
-
-    p.size = offsetof(fabattn_loss_params, reduction);
-    ck_assert_int_eq(loss_launches(&p, FABATTN_FORWARD), 1);
-
-    p = mean_problem();
-    p.rows = 0;
-    p.logits = p.labels = NULL;
-    p.lse = p.losses = NULL;
-    p.z_loss = p.loss;
-    ck_assert_int_eq(loss_launches(&p, FABATTN_FORWARD), 1);
-    ck_assert_int_eq(loss_launches(&p, FABATTN_BACKWARD), 0);
-}
-END_TEST
-
-START_TEST(a_wrong_reduction_is_named_and_launches_nothing)
-{
-    load_driver("standin", "12040");
-    const char *const causes[] = {
-        "divisor is NULL", "no fabattn_reduction",          "a shard",  "loss is NULL",
-        "z_losses is not", "z_loss must be 4-byte aligned", "too small"};
-    fabattn_loss_params wrong[ARRAY_LEN(causes)];
-    for (size_t i = 0; i < ARRAY_LEN(wrong); i++)
-        wrong[i] = mean_problem();
-    wrong[0].divisor = NULL;
-    wrong[1].reduction = FABATTN_REDUCE_MEAN + 1;
-    wrong[2].total_classes = wrong[2].classes + 1;
-    wrong[3].loss = NULL;
-    wrong[4].z_loss = wrong[5].z_losses = address(5);
-    wrong[5].z_loss = (void *)((char *)address(6) + 2);
-    wrong[6].size = offsetof(fabattn_loss_params, dlogits_stride);
-    for (size_t i = 0; i < ARRAY_LEN(wrong); i++) {
-        ck_assert_int_eq(fabattn_cross_entropy_forward(&wrong[i]), FABATTN_ERROR_INVALID);
-        assert_has(fabattn_last_error(), causes[i]);
-    }
-    ck_assert_int_eq(fabattn_cross_entropy_backward(&wrong[0]), FABATTN_ERROR_INVALID);
-    ck_assert_int_eq(driver_log()->launch_count, 0);
-}
-END_TEST
 
 START_TEST(every_row_is_launched_as_the_driver_allows)
 {
@@ -446,6 +283,16 @@ START_TEST(a_driver_whose_graphs_cannot_hold_it_gets_plain_launches)
     load_driver("standin", "12020");
     const struct standin_log *log = logged_call(problem(HOPPER, 64, DENSE), FABATTN_BACKWARD);
     ck_assert(log->launch_count > 1 && log->map_count > 0 && !programmatic_launches(log));
+}
+END_TEST
+
+START_TEST(the_first_driver_for_hopper_launches_a_cluster)
+{
+    load_driver("standin", "12000");
+    fabattn_params p = problem(HOPPER, 256, ONE_ROW);
+    p.kernel = "sm90_forward_cluster_d256";
+    const struct standin_log *log = logged_call(p, FABATTN_FORWARD);
+    ck_assert(log->launches[log->launch_count - 1].cluster == 2 && !programmatic_launches(log));
 }
 END_TEST
 
@@ -566,15 +413,13 @@ START_TEST(each_failing_driver_call_is_reported_and_the_next_call_works)
 }
 END_TEST
 
-UNIT_TESTS(cross_entropy_is_one_launch_on_every_gpu_or_a_named_refusal,
-           a_reduction_is_one_more_forward_launch_even_of_no_rows,
-           a_wrong_reduction_is_named_and_launches_nothing,
-           every_row_is_launched_as_the_driver_allows,
+UNIT_TESTS(every_row_is_launched_as_the_driver_allows,
            a_problem_with_nothing_in_it_is_no_empty_grid_or_map,
            the_largest_strides_that_are_accepted_can_be_mapped,
            strides_that_no_tensor_map_can_hold_are_refused_with_a_way_out,
            hopper_uses_programmatic_dependent_launch_from_cuda_12_3,
            a_driver_whose_graphs_cannot_hold_it_gets_plain_launches,
+           the_first_driver_for_hopper_launches_a_cluster,
            a_driver_without_tma_runs_the_other_kernels_and_says_what_hopper_needs,
            the_callers_context_stays_current, threads_with_no_context_load_each_kernel_once,
            each_failing_driver_call_is_reported_and_the_next_call_works)

@@ -241,6 +241,42 @@ START_TEST(of_rival_tiles_the_one_that_wastes_least_is_taken)
 }
 END_TEST
 
+START_TEST(only_long_tiles_repay_a_cluster)
+{
+    use(&h100);
+    fabattn_params p = training();
+    p.head_dim = 256;
+    p.batch = 1;
+    p.seqlen_q = p.seqlen_k = 16384;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_cluster_d256");
+    ck_assert_int_eq(plan.blocks, h100.multiprocessors);
+    p.causal = 1;
+    p.window_left = 1023;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d256");
+    p = training();
+    p.head_dim = 256;
+    p.seqlen_q = p.seqlen_k = 1024;
+    ck_assert_str_eq(choice(&p, FABATTN_FORWARD), "sm90_forward_plain_d256");
+}
+END_TEST
+
+START_TEST(a_grid_is_whole_clusters_that_run_at_once)
+{
+    use(&h100);
+    gpu.multiprocessors = 15;
+    fabattn_params p = training();
+    p.head_dim = 256;
+    p.kernel = "sm90_forward_cluster_d256";
+    p.batch = 1;
+    p.seqlen_q = 256;
+    for (p.heads = p.kv_heads = 1; p.heads < 10; p.kv_heads = ++p.heads) {
+        ck_assert_str_eq(choice(&p, FABATTN_FORWARD), p.kernel);
+        ck_assert_int_eq(plan.blocks, p.heads < 7 ? 2 * p.heads : 14);
+        ck_assert_int_eq(plan.region_bytes[FAB_REGION_TILE_COUNTER] > 0, p.heads > 7);
+    }
+}
+END_TEST
+
 START_TEST(persistent_blocks_draw_even_equal_tiles_from_a_counter)
 {
     use(&h100);
@@ -497,7 +533,8 @@ UNIT_TESTS(a_cubin_serves_its_major_sm_upwards, ptx_is_the_last_resort_and_the_n
            a_bias_and_its_gradient_have_a_hopper_kernel,
            only_the_last_heads_are_cut_to_end_a_backward_pass_evenly,
            other_options_fall_to_the_general_kernels,
-           of_rival_tiles_the_one_that_wastes_least_is_taken,
+           of_rival_tiles_the_one_that_wastes_least_is_taken, only_long_tiles_repay_a_cluster,
+           a_grid_is_whole_clusters_that_run_at_once,
            persistent_blocks_draw_even_equal_tiles_from_a_counter,
            a_forward_pass_can_do_without_a_workspace, a_kernel_too_big_for_the_gpu_is_passed_over,
            decoding_packs_a_group_and_splits_only_to_fill_the_gpu,

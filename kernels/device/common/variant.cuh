@@ -25,6 +25,7 @@ constexpr int TILE_N = rows::FAB_VARIANT.tile_n; // keys
 constexpr int WARPS = rows::FAB_VARIANT.warps;
 constexpr int STAGES = rows::FAB_VARIANT.stages;
 constexpr int THREADS = fab_threads(rows::FAB_VARIANT);
+constexpr int CLUSTER = fab_cluster_size(rows::FAB_VARIANT); // blocks
 constexpr int SHARED_BYTES = fab_shared_bytes(rows::FAB_VARIANT);
 // Blocks that a multiprocessor's registers must hold. The small kernels mostly wait for memory.
 constexpr int RESIDENT = rows::FAB_VARIANT.family == FAB_FAMILY_common ? 4 : 1;

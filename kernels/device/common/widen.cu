@@ -1,20 +1,27 @@
 // Copies an FP8 V into the workspace as fp16, for the kernels that read each key many times. A
-// thread takes 16 values.
+// thread takes two runs of eight values, so far apart that each of a warp's stores has no gaps.
 #include "e4m3.cuh"
+#include "fragment.cuh"
 
 using namespace fab;
 
 FAB_KERNEL(const __grid_constant__ fab_args a)
 {
     await_previous_kernel();
-    const unsigned across = a.p.head_dim_v / 16, keys = a.lane_keys;
-    const unsigned index = blockIdx.x * THREADS + threadIdx.x;
-    if (index >= a.widened)
-        return;
-    const unsigned chunk = index % across, head = index / across % a.p.kv_heads;
-    const unsigned row = index / across / a.p.kv_heads, batch = row / keys, key = row % keys;
-    const uint4 x = reinterpret_cast<const uint4 *>(row_of(a.p.v, batch, key, head))[chunk];
-    uint4 *const to = reinterpret_cast<uint4 *>(row_of(a.wide_v, batch, key, head)) + 2 * chunk;
-    to[0] = widen_e4m3(x.x, x.y);
-    to[1] = widen_e4m3(x.z, x.w);
+    constexpr int RUNS = FAB_WIDENED_BYTES / sizeof(uint4);
+    const unsigned across = a.p.head_dim_v / 8, keys = a.lane_keys;
+    const unsigned first = blockIdx.x * RUNS * THREADS + threadIdx.x;
+    const unsigned end = RUNS * unsigned(a.widened);
+    uint2 x[RUNS];
+    FAB_UNROLL
+    for (int i = 0; i < RUNS; i++) {
+        const unsigned run = min(first + i * THREADS, end - 1);
+        const unsigned head = run / across % a.p.kv_heads, row = run / across / a.p.kv_heads;
+        const element *const from = row_of(a.p.v, row / keys, row % keys, head);
+        x[i] = __ldcs(reinterpret_cast<const uint2 *>(from) + run % across);
+    }
+    FAB_UNROLL
+    for (int i = 0; i < RUNS; i++)
+        if (const unsigned run = first + i * THREADS; run < end)
+            static_cast<uint4 *>(a.wide_v.data)[run] = widen_e4m3(x[i].x, x[i].y);
 }

@@ -12,10 +12,13 @@
 // Only a tile's first block looks for its maximum; later ones keep their scores until their weights
 // have proved small enough. A warpgroup skips the blocks that only the tile's other rows see.
 //
+// In a cluster, two blocks take the rows of one tile, and each load of K and V fills both. That
+// saves no cycles, but it halves the reads of L2, and a GPU at its power limit then runs faster.
+//
 // For FP8, one more warpgroup may stand between the producer of V and the consumers (see
 // widen.cuh).
 #include "../common/dropout.cuh"
-#include "forward_buffers.cuh"
+#include "staged_output.cuh"
 
 using namespace fab;
 
@@ -23,6 +26,8 @@ namespace
 {
 
 constexpr bool PING_PONG = (OPTIONS & FAB_PING_PONG) != 0;
+constexpr bool INNER_LOOP = (OPTIONS & FAB_INNER_LOOP) != 0;
+static_assert(!INNER_LOOP || (STAGES > 2 && !(FEATURES & ~FAB_PLAIN)));
 constexpr int PRODUCER_REGISTERS = CONSUMERS > 2 ? 32 : WIDENS ? 48 : SPLITS ? 56 : 40;
 
 // The weights of so many keys are worked out while P V still reads the last ones, and wait in
@@ -31,15 +36,13 @@ constexpr int early_keys()
 {
     if (CONSUMERS > 2 || WIDENS)
         return HEAD_DIM_V <= 64 || IS_FP8 ? 0 : 16;
-    if (BIASED && HEAD_DIM == 128)
+    if ((BIASED && HEAD_DIM == 128) || (IS_FP8 && CLUSTER > 1))
         return 16;
     if (BIASED || HEAD_DIM_V > 192 || (HEAD_DIM_V > 64 && FEATURES != FAB_PLAIN))
         return 32;
     return TILE_N - TILE_N * 3 / 64 * 8;
 }
 constexpr int EARLY_KEYS = early_keys();
-
-constexpr int PIECES = SPLITS ? 1 : HEAD_DIM_V / OutputTile::COLUMNS; // staged one by one
 
 // TMA takes a while to read the first piece of a wide output. So that one goes before the next
 // tile's first scores, and the others wait in registers until its first weights are made. Nor is
@@ -82,13 +85,13 @@ class Consumer
     OnlineSoftmax softmax;
     float exp_scale = a.exp_scale;
     const Dropout dropout = Dropout::of(a);
-    PackedFragment<QueryTile::COLUMNS> q_reg;
+    PackedFragment<HELD ? HELD : QueryTile::COLUMNS> q_reg;
     ScoreTerms<Major::K, TILE_N> terms{a};
     Fragment<TILE_N> s_reg;
     PackedFragment<TILE_N> p_reg;
     Fragment<HEAD_DIM_V> o_reg;
-    PackedFragment<OutputTile::COLUMNS> pieces[PIECES]; // of the output that is being written
-    bool summing = true;                                // if not, the next P V replaces o_reg
+    StagedOutput staged;
+    bool summing = true;  // if not, the next P V replaces o_reg
     bool follows = false; // this tile's first scores were started behind the last one's output
 
     // Gets the scores of the first block from here that it sees. False if there is none.
@@ -130,7 +133,7 @@ class Consumer
             do {
                 if (place == seen.begin)
                     return;
-                sums = step();
+                sums = INNER_LOOP && next_is_inner() ? inner_steps() : step<false>();
             } while (softmax.accept(sums, exp_scale));
             if constexpr (DEFERS)
                 weigh_refused(sums, false);
@@ -147,16 +150,45 @@ class Consumer
         round_weights(s_reg);
     }
 
-    // Adds this block of keys to the output, and tries the weights of the next.
+    // An inner block needs no mask or softcap, and is not the last that this warpgroup sees.
+    FAB_DEVICE int last_inner() const { return max(unmasked.begin, seen.begin + 1); }
+
+    FAB_DEVICE bool next_is_inner() const
+    {
+        return place > last_inner() & place <= unmasked.end & !capped(a);
+    }
+
+    // Up to the last inner block, or to one whose weights are refused. Gives the sums still to add.
+    FAB_DEVICE WeightSums inner_steps()
+    {
+        control.v().wait(n);
+        WeightSums sums;
+        bool accepted;
+        do {
+            sums = step<INNER_LOOP>();
+            accepted = softmax.accept(sums, exp_scale);
+        } while (accepted & place > last_inner());
+        return accepted ? WeightSums{} : sums;
+    }
+
+    // Adds this block of keys to the output, and tries the weights of the next. If that is INNER,
+    // this one's values have come, and the step has no branch but one wait.
+    template <bool INNER>
     FAB_DEVICE WeightSums step()
     {
         place--, n++;
-        prepare_products(true);
+        if constexpr (INNER)
+            take_turn();
+        else
+            prepare_products(true);
         start_scores();
-        start_output();
+        start_output<INNER>();
         pass_turn();
         Trial trial = softmax.trial(exp_scale);
-        shape_scores([&] { end_scores<1>(); });
+        if constexpr (INNER)
+            end_scores<1, INNER>();
+        else
+            shape_scores([&] { end_scores<1>(); });
         Fragment<TILE_N> weights;
         if constexpr (EARLY_KEYS > 0) {
             trial.weigh<0, EARLY_KEYS>(weights, s_reg);
@@ -164,7 +196,10 @@ class Consumer
         }
         // ptxas cannot lift the wait for the product above this one's loop. It would otherwise put
         // it before the exponentials, which then overlap nothing.
-        await_next_keys();
+        if constexpr (INNER)
+            control.k.wait(n + 1, control.stored_v, n);
+        else
+            await_next_keys();
         end_output<0>();
         pin(s_reg);
         trial.weigh<EARLY_KEYS, TILE_N>(weights, s_reg);
@@ -218,7 +253,10 @@ class Consumer
         return true;
     }
 
-    FAB_DEVICE Rows rows_of(const QueryWork &w) const { return {a, w, w.query[warpgroup]}; }
+    FAB_DEVICE Rows rows_of(const QueryWork &w) const
+    {
+        return {a, w, w.query[row_group_of(warpgroup)]};
+    }
 
     FAB_DEVICE void open_tile()
     {
@@ -226,7 +264,7 @@ class Consumer
         const Span blocks = w.blocks, mine = rows_of(w).queries(warp_row, FAB_WARP_ROWS);
         place = blocks.end - 1;
         first_place = blocks.begin;
-        seen = SKIPS ? w.seen[warpgroup] : blocks;
+        seen = SKIPS ? w.seen[row_group_of(warpgroup)] : blocks;
         unmasked = w.sequence.band(a).whole_blocks(mine.begin, mine.size(), TILE_N);
         softmax = {};
         if constexpr (IS_FP8)
@@ -241,7 +279,7 @@ class Consumer
     FAB_DEVICE void await_first_operands()
     {
         control.q[warpgroup].wait(tile);
-        if constexpr (HOLD_Q)
+        if constexpr (HELD > 0)
             load_rows(q_reg, smem.q[warpgroup], warp_row);
         control.k.wait(n);
     }
@@ -264,14 +302,14 @@ class Consumer
     FAB_DEVICE void skip_keys()
     {
         control.k.wait(n);
-        control.k.release(n);
+        control.k.release_together(n);
         take_turn();
     }
 
     FAB_DEVICE bool skip_values()
     {
         control.v().wait(n);
-        control.v().release(n);
+        control.v().release_together(n);
         return next_block();
     }
 
@@ -302,23 +340,27 @@ class Consumer
         const auto keys = operand<Major::K>(smem.k[control.k.buffer(n)]);
         if constexpr (HOLD_Q)
             start_product<Into::FRESH>(s_reg, q_reg, keys);
+        else if constexpr (HELD > 0)
+            start_product<Into::FRESH>(s_reg, operand<Major::K>(smem.q[warpgroup]), keys, &q_reg);
         else
             start_product<Into::FRESH>(s_reg, operand<Major::K>(smem.q[warpgroup]), keys);
     }
 
-    template <int PENDING>
+    template <int PENDING, bool INNER = false>
     FAB_DEVICE void end_scores()
     {
         await_products<PENDING>(s_reg);
-        control.k.release(n);
-        if (!HOLD_Q && place == seen.begin)
+        control.k.release_together(n);
+        if (!HOLD_Q && !INNER && place == seen.begin)
             control.q[warpgroup].release(tile);
     }
 
     // Of the block before.
+    template <bool INNER = false>
     FAB_DEVICE void start_output()
     {
-        control.v().wait(n - 1);
+        if constexpr (!INNER)
+            control.v().wait(n - 1);
         start_product<Into::SUM>(o_reg, p_reg,
                                  operand<Major::MN>(smem.v[control.v().buffer(n - 1)]), summing);
         summing = true;
@@ -328,7 +370,7 @@ class Consumer
     FAB_DEVICE void end_output()
     {
         await_products<PENDING>(o_reg);
-        control.v().release(n - 1);
+        control.v().release_together(n - 1);
     }
 
     // Applies the softcap, the bias and the masks, once await() has waited for the scores.
@@ -373,43 +415,22 @@ class Consumer
         if constexpr (SPLITS)
             return rows_of(w).store(warp_row, o_reg, scale);
         clear_blind_rows(o_reg, scale);
-        FAB_UNROLL
-        for (int i = 0; i < PIECES; i++) {
-            pieces[i].fill([&](int group, int half) {
-                const float(&x)[4] = o_reg.x[i * OutputTile::COLUMNS / 8 + group];
-                return pack_result(x[2 * half] * scale[half], x[2 * half + 1] * scale[half]);
-            });
-            if (i == 0)
-                store_piece(w, 0);
-            if (i == 0 && DEFERS)
+        staged.begin(target(w), o_reg, scale, [&] {
+            if constexpr (DEFERS)
                 start();
-        }
+        });
     }
 
     FAB_DEVICE void end_store(unsigned which)
     {
-        FAB_UNROLL
-        for (int i = 1; i < PIECES; i++)
-            store_piece(control.tiles[which], i);
+        staged.end(target(control.tiles[which]));
         control.tiles.release(which);
     }
 
-    // Through this warp's own buffer and TMA, which also clips it.
-    FAB_DEVICE void store_piece(const QueryWork &w, int i)
+    FAB_DEVICE StagedOutput::Target target(const QueryWork &w) const
     {
-        const OutputTile buffer = smem.out[WARPGROUP_WARPS * warpgroup + warp_row / FAB_WARP_ROWS];
-        const int query = rows_of(w).query(warp_row), column = i * OutputTile::COLUMNS;
-        await_store_buffers();
-        __syncwarp();
-        store_rows(buffer, 0, pieces[i]);
-        publish_to_async_units();
-        __syncwarp();
-        if (lane_id() == 0) {
-            Box::queries(out_map, w.sequence, w.head, query, FAB_WARP_ROWS)
-                .from(column)
-                .store(buffer);
-            commit_stores();
-        }
+        return {smem.out[WARPGROUP_WARPS * warpgroup + warp_row / FAB_WARP_ROWS], out_map, w,
+                rows_of(w).query(warp_row)};
     }
 };
 
@@ -424,14 +445,16 @@ FAB_KERNEL(const __grid_constant__ fab_args a, const __grid_constant__ fab_tenso
         a,
         [&] {
             Control &control = Shared().control;
-            control.tiles.init(producer_lanes(a) + 1 + has_bias(a) +
+            // Its followers load V, each block's Q and the bias, and widen V.
+            control.tiles.init(producer_lanes(a) + CLUSTER + has_bias(a) +
                                (WIDENS ? WARPGROUP_THREADS : 0));
             for (Ring<1> &q : control.q)
                 q.init(WARPGROUP_THREADS);
             for (int i = 0; BIASED && i < CONSUMERS; i++)
                 control.bias[i].init(WARPGROUP_THREADS);
-            control.k.init(CONSUMER_THREADS, producer_lanes(a));
-            control.stored_v.init(WIDENS ? WARPGROUP_THREADS : CONSUMER_THREADS, producer_lanes(a));
+            control.k.init(CLUSTER * CONSUMER_THREADS, producer_lanes(a));
+            control.stored_v.init(WIDENS ? WARPGROUP_THREADS : CLUSTER * CONSUMER_THREADS,
+                                  producer_lanes(a));
             if constexpr (WIDENS)
                 control.widened_v.init(CONSUMER_THREADS, WARPGROUP_THREADS);
         },

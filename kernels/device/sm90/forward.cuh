@@ -15,7 +15,8 @@ constexpr int ROW_GROUPS = TILE_M / FAB_WARPGROUP_ROWS;
 
 using Rows = PackedRows<FAB_WARPGROUP_ROWS>;
 
-struct QueryWork : Work {
+// In a cluster it is sent with TMA, which moves 16 bytes at a time.
+struct alignas(CLUSTER > 1 ? 16 : alignof(Work)) QueryWork : Work {
     int query[ROW_GROUPS]; // the first of each 64 rows
     Span blocks;           // of keys, as places in the list; taken last first
     Span seen[ROW_GROUPS]; // those of which each 64 rows see something
@@ -119,7 +120,7 @@ struct KeyStream {
     const fabattn_tensor &tensor;
     const fab_tensor_map &map;
     Span columns;
-    Ring<DEPTH> &ring;
+    Ring<DEPTH, CLUSTER> &ring;
     Tile buffers;
     unsigned n = 0;
 
@@ -241,7 +242,7 @@ struct KeyStream {
 template <class Tile, int DEPTH>
 FAB_DEVICE KeyStream<Tile, DEPTH> key_stream(const fab_args &a, const fabattn_tensor &tensor,
                                              const fab_tensor_map &map, Span columns,
-                                             Ring<DEPTH> &ring, Tile buffers)
+                                             Ring<DEPTH, CLUSTER> &ring, Tile buffers)
 {
     return {a, tensor, map, columns, ring, buffers};
 }

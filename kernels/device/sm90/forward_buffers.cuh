@@ -8,7 +8,6 @@
 namespace fab
 {
 
-constexpr bool HOLD_Q = (OPTIONS & FAB_HOLD) != 0;
 constexpr bool SKIPS = !BIASED; // a mask's lists and the bias's boxes are for whole tiles
 
 constexpr int PER_ELEMENT = IS_FP8 ? 2 : 1, WIDENED_STAGES = WIDENS ? 3 : 0;
@@ -17,13 +16,16 @@ using KeyTile = SharedTile<TILE_N, HEAD_DIM / PER_ELEMENT>;
 using StoredValueTile = SharedTile<TILE_N, HEAD_DIM_V / (WIDENS ? 2 : 1)>;
 using ValueTile = SharedTile<TILE_N, HEAD_DIM_V>;
 using BiasTile = SharedTile<FAB_WARPGROUP_ROWS, TILE_N>;
+// Of Q's columns, in registers. Three warpgroups have room for only half.
+constexpr int HELD = OPTIONS & FAB_HOLD ? QueryTile::COLUMNS / (CONSUMERS > 2 ? 2 : 1) : 0;
+constexpr bool HOLD_Q = HELD == QueryTile::COLUMNS;
 constexpr int BIAS_STAGES = HEAD_DIM <= 64 ? 2 : 1; // for each warpgroup
 constexpr int BIAS_TILES = BIASED ? CONSUMERS * BIAS_STAGES : 0;
 
 struct Control {
     WorkQueue<QueryWork> tiles;
     Ring<1> q[CONSUMERS];
-    Ring<STAGES> k, stored_v;
+    Ring<STAGES, CLUSTER> k, stored_v;
     Ring<WIDENS ? WIDENED_STAGES : 1> widened_v;
     Ring<BIAS_STAGES> bias[CONSUMERS];
 
@@ -50,7 +52,8 @@ constexpr bool STAGES_TWO_PANELS =
 using OutputTile = SharedTile<FAB_WARP_ROWS, STAGES_TWO_PANELS ? TWO_PANELS : 64>;
 constexpr int STAGING_BYTES = SPLITS ? 0 : WARPS * OutputTile::BYTES;
 
-static_assert(ROW_GROUPS == CONSUMERS && STAGING_BYTES <= STAGING_ROOM);
+static_assert(ROW_GROUPS == CLUSTER * CONSUMERS && STAGING_BYTES <= STAGING_ROOM);
+static_assert(CLUSTER == 1 || !(FEATURES & ~FAB_PLAIN));
 static_assert(SPLITS || HEAD_DIM_V % OutputTile::COLUMNS == 0);
 
 struct Shared {
@@ -63,15 +66,22 @@ struct Shared {
     Control &control = shared_object<Control>(out.base + STAGING_BYTES);
 };
 
+// The blocks of a cluster take a tile's rows in turn, so that a causal mask leaves both as much.
+FAB_DEVICE int row_group_of(int warpgroup)
+{
+    return warpgroup * CLUSTER + cluster_rank();
+}
+
 FAB_DEVICE void load_queries(const fab_args &a, const QueryWork &w, const fab_tensor_map &map,
                              unsigned n)
 {
     const Shared smem{};
     // Past head dim 192, a prefetch holds up the loads of K and V for longer than it saves.
     for (int i = 0; i < CONSUMERS && !HOLD_Q && HEAD_DIM <= 192 && n > 0; i++)
-        w.query_box(a, map, i).prefetch(smem.q);
+        w.query_box(a, map, row_group_of(i)).prefetch(smem.q);
     for (int i = 0; i < CONSUMERS; i++)
-        w.query_box(a, map, i).feed(smem.control.q[i], n, smem.q[i], query_bytes<QueryTile>(a));
+        w.query_box(a, map, row_group_of(i))
+            .feed(smem.control.q[i], n, smem.q[i], query_bytes<QueryTile>(a));
 }
 
 // It is seldom in L2 as K and V are, so it is asked for before its buffer is free.
@@ -94,19 +104,22 @@ FAB_DEVICE void produce(const fab_args &a, const fab_tensor_maps &maps, int warp
 {
     const Shared smem{};
     Control &control = smem.control;
+    const bool leads = cluster_rank() == LEADING_BLOCK;
     const auto keys = [&] {
-        control.tiles.lead<Axis::QUERIES>(
-            a, even,
-            [&](QueryWork &w) {
-                w.lay_out(a);
-                if constexpr (SKIPS)
-                    w.share_out(a);
-            },
-            key_stream(a, a.p.k, maps.k, {0, a.key_elements}, control.k, smem.k));
+        if (leads)
+            control.tiles.lead<Axis::QUERIES>(
+                a, even,
+                [&](QueryWork &w) {
+                    w.lay_out(a);
+                    if constexpr (SKIPS)
+                        w.share_out(a);
+                },
+                key_stream(a, a.p.k, maps.k, {0, a.key_elements}, control.k, smem.k));
     };
     const auto values = [&] {
-        control.tiles.follow(
-            key_stream(a, a.p.v, maps.v, {0, a.value_elements}, control.stored_v, smem.stored_v));
+        if (leads)
+            control.tiles.follow(key_stream(a, a.p.v, maps.v, {0, a.value_elements},
+                                            control.stored_v, smem.stored_v));
     };
     take_role(warp, keys, values, [&](bool last) {
         unsigned n = 0;

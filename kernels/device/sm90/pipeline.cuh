@@ -1,8 +1,8 @@
 // How the warps of a block hand buffers to each other: mbarriers, and rings of them.
 #pragma once
 
-#include "../common/shared_tile.cuh"
 #include "../common/work.cuh"
+#include "cluster.cuh"
 
 namespace fab
 {
@@ -37,6 +37,23 @@ class Barrier
     FAB_DEVICE void arrive_expecting(int bytes)
     {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                     "r"(bytes)
+                     : "memory");
+    }
+
+    // These two are for this barrier's twin in a block of the cluster.
+    FAB_DEVICE void arrive_in(int rank, int arrivals)
+    {
+        asm volatile(
+            "mbarrier.arrive.shared::cluster.b64 _, [%0], %1;" ::"r"(address_in(rank, address())),
+            "r"(arrivals)
+            : "memory");
+    }
+
+    FAB_DEVICE void arrive_expecting_in(int rank, int bytes)
+    {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cluster.b64 _, [%0], %1;" ::"r"(
+                         address_in(rank, address())),
                      "r"(bytes)
                      : "memory");
     }
@@ -82,8 +99,9 @@ struct Signal {
     FAB_DEVICE void wait(unsigned n) { (*this)[n].wait(n / DEPTH); }
 };
 
-// DEPTH buffers that some threads fill and others read.
-template <int DEPTH>
+// DEPTH buffers that some threads fill and others read. Several BLOCKS each have a copy: the
+// leading one fills them all, and its `readers` count those of the others too.
+template <int DEPTH, int BLOCKS = 1>
 class Ring
 {
   public:
@@ -104,7 +122,35 @@ class Ring
 
     FAB_DEVICE void publish(unsigned n) { filled[n].arrive(); }
     FAB_DEVICE void wait(unsigned n) { filled.wait(n); }
-    FAB_DEVICE void release(unsigned n) { emptied[n].arrive(); }
+
+    FAB_DEVICE void release(unsigned n)
+    {
+        if constexpr (BLOCKS > 1)
+            emptied[n].arrive_in(LEADING_BLOCK, 1);
+        else
+            emptied[n].arrive();
+    }
+
+    // The whole warp must call. Between blocks, that saves 31 messages.
+    FAB_DEVICE void release_together(unsigned n)
+    {
+        if constexpr (BLOCKS == 1)
+            return release(n);
+        __syncwarp();
+        if (lane_id() == 0)
+            emptied[n].arrive_in(LEADING_BLOCK, FAB_WARP);
+    }
+
+    // Waits for item n, and for item m of another ring, in the time of one.
+    FAB_DEVICE void wait(unsigned n, Ring &other, unsigned m)
+    {
+        asm volatile("{ .reg .pred over, too; again:"
+                     "  mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;"
+                     "  mbarrier.try_wait.parity.shared::cta.b64 too, [%2], %3;"
+                     "  and.pred over, over, too; @!over bra again; }" ::"r"(filled[n].address()),
+                     "r"(n / DEPTH % 2), "r"(other.filled[m].address()), "r"(m / DEPTH % 2)
+                     : "memory");
+    }
 
   private:
     Signal<DEPTH> filled, emptied;
@@ -152,7 +198,7 @@ FAB_DEVICE void specialise(const fab_args &a, Setup setup, Produce produce, Cons
         setup();
         publish_to_async_units();
     }
-    __syncthreads();
+    sync_cluster();
     const bool even = await_schedule<THREADS - WARPGROUP_THREADS>(a);
     const unsigned warp = warp_id();
     const bool widens = WIDENS && warp >= WARPGROUP_WARPS + WARPS;
@@ -169,6 +215,8 @@ FAB_DEVICE void specialise(const fab_args &a, Setup setup, Produce produce, Cons
         const unsigned own = warp_id(); // anew, or ptxas may spill it
         consume(own / WARPGROUP_WARPS - 1, own % WARPGROUP_WARPS);
     }
+    if constexpr (CLUSTER > 1)
+        sync_cluster(); // a block's shared memory must outlast what the other sends to it
 }
 
 } // namespace fab

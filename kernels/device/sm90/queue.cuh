@@ -1,10 +1,10 @@
 // The tiles of a persistent block. One producer thread leads: it claims a tile only when it has
 // issued the last loads of the one before, so the work stays balanced to the end, and posts it for
-// the other warps. Lives in shared memory.
+// the other warps, in a cluster also for those of the other block. Lives in shared memory.
 #pragma once
 
 #include "../common/work.cuh"
-#include "pipeline.cuh"
+#include "tma.cuh"
 
 namespace fab
 {
@@ -15,14 +15,14 @@ class WorkQueue
 {
   public:
     // `followers` other threads read it beside the consumer warps.
-    FAB_DEVICE void init(int followers) { ring.init(CONSUMER_THREADS + followers); }
+    FAB_DEVICE void init(int followers) { ring.init(CLUSTER * CONSUMER_THREADS + followers); }
 
     // For each tile that this block gets, calls complete(tile) before it is posted, and then
     // f(tile). A whole warp may call in a kernel with pages, and its first lane then leads.
     template <Axis AXIS, class Complete, class F>
     FAB_DEVICE void lead(const fab_args &a, bool even, Complete complete, F f)
     {
-        int tile = int(blockIdx.x - gridDim.x);
+        int tile = int(blockIdx.x / CLUSTER - gridDim.x / CLUSTER);
         for (unsigned n = 0;; n++) {
             if constexpr (has(FABATTN_FEATURE_PAGED)) {
                 if (lane_id() == 0)
@@ -61,18 +61,19 @@ class WorkQueue
   private:
     static constexpr int DEPTH = 4, NO_MORE = -1;
 
-    Ring<DEPTH> ring;
+    Ring<DEPTH, CLUSTER> ring;
     Tile slots[DEPTH];
 
     // Claims the next tile that has a row, as the block's n-th. False if there is none.
     template <Axis AXIS, class Complete>
     FAB_DEVICE bool post(const fab_args &a, bool even, unsigned n, int &tile, Complete complete)
     {
-        ring.acquire(n);
+        Barrier &posted = ring.acquire(n);
         Tile &work = slots[ring.buffer(n)];
         const Tiles<AXIS> tiles(a, even);
         do
-            tile = a.tile_counter && !even ? atomicAdd(a.tile_counter, 1) : tile + gridDim.x;
+            tile =
+                a.tile_counter && !even ? atomicAdd(a.tile_counter, 1) : tile + gridDim.x / CLUSTER;
         while (!tiles.locate(work, tile) && tile < tiles.count());
         const bool more = tile < tiles.count();
         if (more)
@@ -80,6 +81,8 @@ class WorkQueue
         else
             work.row = NO_MORE;
         ring.publish(unhoisted(n)); // the producer has no register to keep the barrier in
+        for (int rank = 1; rank < CLUSTER; rank++)
+            send_bytes(rank, uint32_t(__cvta_generic_to_shared(&work)), sizeof(Tile), posted);
         return more;
     }
 };

@@ -59,23 +59,26 @@ struct Box {
         return box;
     }
 
-    // Starts filling `tile` from its row `to`; `done` must expect the bytes.
-    template <class Tile>
+    // Starts filling `tile` from its row `to`, in so many BLOCKS; `done` must expect the bytes.
+    template <int BLOCKS = 1, class Tile>
     FAB_DEVICE void load(Tile tile, Barrier &done, int to = 0) const
     {
         FAB_UNROLL
         for (int panel = 0; panel < Tile::PANELS; panel++)
-            load_panel(tile.base + to * Tile::PITCH + panel * Tile::PANEL_BYTES,
-                       column + panel * Tile::PANEL_COLUMNS, done);
+            load_panel<BLOCKS>(tile.base + to * Tile::PITCH + panel * Tile::PANEL_BYTES,
+                               column + panel * Tile::PANEL_COLUMNS, done);
     }
 
     // Waits for a free buffer of `ring`, and makes this box, of `bytes`, its item n.
-    template <int DEPTH, class Tile>
-    FAB_DEVICE void feed(Ring<DEPTH> &ring, unsigned n, Tile buffers, int bytes = Tile::BYTES) const
+    template <int DEPTH, int BLOCKS, class Tile>
+    FAB_DEVICE void feed(Ring<DEPTH, BLOCKS> &ring, unsigned n, Tile buffers,
+                         int bytes = Tile::BYTES) const
     {
         Barrier &done = ring.acquire(n);
         done.arrive_expecting(bytes);
-        load(buffers[ring.buffer(n)], done);
+        for (int rank = 1; rank < BLOCKS; rank++)
+            done.arrive_expecting_in(rank, bytes);
+        load<BLOCKS>(buffers[ring.buffer(n)], done);
     }
 
     // Starts writing `tile`.
@@ -105,16 +108,18 @@ struct Box {
 
   private:
     // Only kernels for decoding take the hint. The others' producers have no registers for it.
+    template <int BLOCKS>
     FAB_DEVICE void load_panel(uint32_t to, int first_column, Barrier &done) const
     {
-#define FAB_LOAD(HINT, POLICY)                                                                     \
-    asm volatile(                                                                                  \
-        "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes" HINT         \
-        " [%0], [%1, {%2, %3, %4, %5, %6}], [%7]" POLICY ";" ::"r"(to),                            \
-        "l"(map), "r"(first_column), "r"(head), "r"(row), "r"(offset), "r"(FAB_MAP_BIAS),          \
-        "r"(done.address()), "l"(cache_policy(evict))                                              \
-        : "memory")
-        if constexpr (has(FABATTN_FEATURE_SPLIT))
+#define FAB_LOAD(HOW, OPERAND)                                                                     \
+    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes" HOW \
+                 " [%0], [%1, {%2, %3, %4, %5, %6}], [%7]" OPERAND ";" ::"r"(to),                  \
+                 "l"(map), "r"(first_column), "r"(head), "r"(row), "r"(offset), "r"(FAB_MAP_BIAS), \
+                 "r"(done.address()), "l"(cache_policy(evict)), "h"(uint16_t((1 << BLOCKS) - 1))   \
+                 : "memory")
+        if constexpr (BLOCKS > 1)
+            FAB_LOAD(".multicast::cluster", ", %9");
+        else if constexpr (has(FABATTN_FEATURE_SPLIT))
             FAB_LOAD(".L2::cache_hint", ", %8");
         else
             FAB_LOAD("", "");
@@ -129,6 +134,17 @@ FAB_DEVICE void copy_bytes(uint32_t to, const void *from, int bytes, Barrier &do
             "r"(to),
         "l"(from), "r"(bytes), "r"(done.address())
         : "memory");
+}
+
+// To the same place in another block of the cluster, whose twin of `done` it arrives at.
+FAB_DEVICE void send_bytes(int rank, uint32_t from, int bytes, Barrier &done)
+{
+    publish_to_async_units();
+    done.arrive_expecting_in(rank, bytes);
+    asm volatile("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];" ::"r"(address_in(rank, from)),
+                 "r"(from), "r"(bytes), "r"(address_in(rank, done.address()))
+                 : "memory");
 }
 
 FAB_DEVICE void store_bytes(void *to, uint32_t from, int bytes)

@@ -1,7 +1,7 @@
 // A warpgroup's asynchronous matrix products: 64 rows at a time, 16 to each of its warps.
 #pragma once
 
-#include "../common/shared_tile.cuh"
+#include "cluster.cuh"
 
 namespace fab
 {
@@ -18,8 +18,9 @@ struct Operand {
     uint32_t start; // in units of 16 bytes
 
     FAB_DEVICE Operand(Tile tile, unsigned first)
-        : start(unhoisted(
-              (tile.base + (K_MAJOR ? first * Tile::PITCH : first / 64 * Tile::PANEL_BYTES)) / 16))
+        : start(unhoisted((offset_in_block(tile.base) +
+                           (K_MAJOR ? first * Tile::PITCH : first / 64 * Tile::PANEL_BYTES)) /
+                          16))
     {
     }
 
